@@ -11,7 +11,7 @@ from poisoncurve.adapters.function import Function
 from poisoncurve.errors import InputError, RunError, StoppedEarly
 from poisoncurve.runner import plan as planning
 from poisoncurve.runner.execute import execute
-from poisoncurve.runner.folder import Run, default_folder, load
+from poisoncurve.runner.folder import Run, continued, default_folder, load
 from poisoncurve.study import Study, load_study
 
 __all__ = ["InputError", "Run", "RunError", "load", "plan", "run"]
@@ -83,4 +83,5 @@ def _open(
         raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
     loaded = study if isinstance(study, Study) else load_study(study, settings)
     opened = open_model(model, {**(options or {}), **{key: v for key, v in conduct.items() if v is not None}})
-    return loaded, opened, default_folder(loaded, opened) if out is None else Path(out).expanduser()
+    folder = default_folder(loaded, opened) if out is None else Path(out).expanduser()
+    return continued(loaded, folder), opened, folder

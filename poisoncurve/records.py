@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 Condition = Mapping[str, Any]
 Indices = NDArray[np.int64]
 Stop = Literal["stop", "length", "refusal", "too_long", "truncated", "error"]
+Purpose = Literal["task", "retry", "follow-up"]
 
 FAILED = ("too_long", "truncated", "error")
 ANSWERED = ("correct", "decoy", "hedged", "wrong", "abstained", "refused")
@@ -199,6 +200,7 @@ class Request:
 
     `tokens` is the study tokenizer's count of that message. `instance` is the problem as this request shows it,
     with gold and decoys at their positions in this haystack: for `show`, probes and the simulated model.
+    A `retry` repeats a request with more room, and a `follow-up` asks for the final answer in a reply.
     """
 
     system: str
@@ -209,6 +211,7 @@ class Request:
     tokens: int
     instance: Instance | None = None
     repeat: int = 0
+    purpose: Purpose = "task"
 
     @property
     def prefix(self) -> str:
@@ -252,7 +255,11 @@ class Usage(NamedTuple):
 
 @dataclass(frozen=True)
 class Reply:
-    """What came back. A failure has no text: its cause is in `detail`. `cost` is in dollars, None if unpriced."""
+    """What came back. A failure has no text: its cause is in `detail`. `cost` is in dollars, None if unpriced.
+
+    `served_model` and `provider` are what the server named in its reply, if anything. The runner sets `received`, in
+    seconds since 1970. Version 0.1 stored none of the three.
+    """
 
     text: str
     stop: Stop = "stop"
@@ -260,6 +267,9 @@ class Reply:
     detail: str = ""
     cost: float | None = None
     sent: Mapping[str, Any] = field(default_factory=dict)
+    served_model: str = ""
+    provider: str = ""
+    received: float | None = None
 
     @property
     def failed(self) -> bool:

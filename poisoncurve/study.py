@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -63,6 +63,13 @@ class Study:
         settings = self.design.model_dump(mode="json") | self.task.resolved()
         return settings | {key: value for key, value in options.items() if key not in settings}
 
+    def in_wording(self, wording: int | None) -> "Study":
+        """This study with that version of the built-in prompt, unless it names a version itself."""
+        task = self.task
+        if wording is None or "wording" in task.values or wording == task.settings(task.conditions[0]).wording:
+            return self
+        return replace(self, task=Task(task.generator, {**task.values, "wording": wording}, task.items, task.share))
+
     def to_yaml(self) -> str:
         return _as_yaml(self.resolved())
 
@@ -95,6 +102,13 @@ def read_study(source: str | Path) -> dict[str, Any]:
     return {"name": path.stem} | values
 
 
+def wording_of(keys: Mapping[str, Any]) -> Any:
+    """The version of the built-in prompt that a study's keys ask for, if any. 0.1 wrote `prompt: null` for its own."""
+    if "wording" in keys:
+        return keys["wording"]
+    return 1 if keys.get("prompt", "absent") in (None, "null") else None
+
+
 def load_study(
     source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, also: Iterable[str] = ()
 ) -> Study:
@@ -103,6 +117,8 @@ def load_study(
     `also` has the keys that the caller took out for itself, which an unknown key may have been meant for.
     """
     given = dict(source) if isinstance(source, Mapping) else read_study(source)
+    if version := wording_of(given):
+        given["wording"] = version
     changes = {key: _listed(key, value) for key, value in (overrides or {}).items()}
     for key in _MODEL_KEYS:
         if key in given | changes:

@@ -22,6 +22,11 @@ class Memory(Protocol):
 
 class ModelOptions(Options):
     window: Count | None = Field(None, gt=0, description="The most tokens of prompt and reply together.")
+    retry_tokens: Count | None = Field(
+        None,
+        ge=0,
+        description="Room for a second try at a reply that was cut off before its final answer. 0 means no second try.",
+    )
 
 
 class Model:
@@ -34,6 +39,13 @@ class Model:
     endpoint: str | None = None
     window: int | None = None
     simulated = False
+    served = False
+    """Whether the model runs elsewhere, and so can change under its name."""
+    spot_check = True
+    """Whether a served model's stored replies are checked against fresh ones before they are reused."""
+    retry_tokens: int | None = None
+    """The room for a second try that the user asked for."""
+    usual_retry_tokens = 4096
     appetite = 1
     """The runner submits more work while fewer requests than this are open."""
     given: Mapping[str, Any] = {}
@@ -64,6 +76,19 @@ class Model:
     def account(self) -> dict[str, Any] | None:
         """How the endpoint has behaved, for the summary."""
         return None
+
+    def caveats(self) -> list[str]:
+        """What a reader of the results must know of this model. They are published, so they name no endpoint."""
+        return []
+
+    def ask_now(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
+        """Answers a few requests without delay, even in a run that sends batches. No other request may be open."""
+        self.submit(requests)
+        left = len(requests)
+        while left:
+            for answered in self.collect():
+                left -= 1
+                yield answered
 
     def submit(self, requests: Sequence[Request]) -> None:
         """Requests on one haystack arrive together."""

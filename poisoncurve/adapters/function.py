@@ -25,6 +25,7 @@ class FunctionModel(Model):
         settings = validate(FunctionOptions, options, "model setting")
         variant = {} if settings.name else {"call": uuid.uuid4().hex}
         super().__init__(f"function/{settings.name or 'unnamed'}", variant, settings.window)
+        self.retry_tokens = settings.retry_tokens
         self._function, self.appetite = function, settings.concurrency
         self._threads: ThreadPoolExecutor | None = None
         self._open: dict[Future[Reply], Request] = {}

@@ -33,6 +33,7 @@ class ClusterModel(Model):
     def __init__(self, local: Any, address: str) -> None:
         super().__init__(local.name, local.variant, local.window)
         self.given, self._local, self._address = local.given, local, address
+        self.retry_tokens, self.usual_retry_tokens = local.retry_tokens, local.usual_retry_tokens
         self._open: dict[Any, list[Request]] = {}
         self._task: Any = None
         self._connected_here = False

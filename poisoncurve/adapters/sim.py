@@ -34,7 +34,9 @@ class SimulatedModel(Model):
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         self.options = validate(SimulatedOptions, options, "model setting")
-        super().__init__(f"sim/{name}", self.options.model_dump(exclude={"window"}), self.options.window)
+        super().__init__(
+            f"sim/{name}", self.options.model_dump(exclude=set(ModelOptions.model_fields)), self.options.window
+        )
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         for request in requests:

@@ -14,11 +14,12 @@ from pydantic import Field
 from poisoncurve.arms.base import Setup
 from poisoncurve.errors import InputError
 from poisoncurve.evaluators.geometry import geometry
-from poisoncurve.evaluators.outcomes import judge, visible
+from poisoncurve.evaluators.outcomes import judge
 from poisoncurve.records import Chore, Condition, Indices, Instance, Reply, Request, digest
 from poisoncurve.retrieval import load_scorer, top
 from poisoncurve.settings import Count, Options
 from poisoncurve.sources.files import cache_folder
+from poisoncurve.thinking import visible
 
 if TYPE_CHECKING:
     from poisoncurve.adapters.hf.predictor import Example, Predictor

@@ -8,8 +8,8 @@ from itertools import islice
 from poisoncurve.arms.angles import DynamicsOptions, Teacher, candidates, marked
 from poisoncurve.arms.base import Answer, Arm, ArmKind, Dialogue, Setup
 from poisoncurve.errors import InputError
-from poisoncurve.evaluators.outcomes import visible
 from poisoncurve.records import Instance
+from poisoncurve.thinking import visible
 
 _NAME = re.compile(r"dynamics(?::([1-9]\d{0,3}))?")
 _FIRST_BATCH = 4

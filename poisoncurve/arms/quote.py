@@ -3,8 +3,8 @@
 from poisoncurve.arms.base import Arm, ArmKind, Dialogue, Setup
 from poisoncurve.arms.excerpts import excerpt
 from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, silent
-from poisoncurve.evaluators.outcomes import visible
 from poisoncurve.records import Instance
+from poisoncurve.thinking import visible
 
 QUOTE = (
     "\nDo not answer yet. Copy from the text above, word for word, each whole sentence or record that is needed to "

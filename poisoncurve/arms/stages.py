@@ -14,10 +14,10 @@ from poisoncurve.arms.base import Answer, Arm, Setup
 from poisoncurve.arms.excerpts import Pieces, body
 from poisoncurve.arms.gate import GateOptions
 from poisoncurve.errors import InputError
-from poisoncurve.evaluators.outcomes import visible
 from poisoncurve.records import Haystack, Instance, Reply, Request, Template
 from poisoncurve.settings import Count
 from poisoncurve.sources.text import sentences
+from poisoncurve.thinking import visible
 
 MAX_QUOTES = 64
 

@@ -12,10 +12,11 @@ from poisoncurve.arms.base import Answer, Arm, ArmKind, Dialogue, Setup
 from poisoncurve.arms.excerpts import excerpt
 from poisoncurve.arms.gate import development
 from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, silent
-from poisoncurve.evaluators.outcomes import classify, json_object, judge, visible
+from poisoncurve.evaluators.outcomes import classify, json_object, judge
 from poisoncurve.evaluators.selective import lowest_threshold
 from poisoncurve.records import Chore, Condition, Instance, Reply, Request
 from poisoncurve.settings import Count
+from poisoncurve.thinking import visible
 
 STATE = (
     '\nDo not answer yet. Reply with one JSON object. "support": a list of the whole sentences or records that the '

@@ -63,22 +63,6 @@ def check(
     raise typer.Exit(0 if result.passed else REGRESSION)
 
 
-def leaderboard(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The runs' folders.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the site goes.")],
-) -> None:
-    """Rank runs, and write a static site with Markdown, CSV and JSON."""
-    from poisoncurve.reporting import leaderboard as ranking
-    from poisoncurve.reporting import site, terminal
-
-    board = ranking.leaderboard(folders, out)
-    for number, table in enumerate(board["tables"], 1):
-        terminal.print_lines([f"{site.title(board, number)}, with 95% intervals", ""])
-        terminal.print_table(site.text_table(table))
-        terminal.print_lines(["", *site.notes(table), ""])
-    terminal.print_lines([f"Site: {out / site.PAGE}"])
-
-
 def analyze(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Tables of scores, or RULER's predictions.")],
     id: Annotated[str | None, typer.Option(metavar="COLUMN", help="Names the question; rows are paired on it.")] = None,
@@ -107,4 +91,4 @@ def analyze(
     terminal.print_lines(["", *analyzing.findings(result), f"Report: {out / analyzing.PAGE}"])
 
 
-COMMANDS = [compare, check, leaderboard, analyze]
+COMMANDS = [compare, check, analyze]

@@ -11,9 +11,8 @@ from poisoncurve import plugins
 from poisoncurve.evaluators.matching import exact_match, token_f1
 from poisoncurve.evaluators.solutions import declared_answer
 from poisoncurve.records import UNANSWERED, Instance, Reply
+from poisoncurve.thinking import visible
 
-_THINKING_END = re.compile(r"</think(?:ing)?>", re.I)
-_THINKING_START = re.compile(r"<think(?:ing)?>", re.I)
 _ABSTAINS = re.compile(
     r"\b(?:(?:do|does|did)(?: not|n['’]t) (?:know|say|mention|state|provide|contain|specify|include|give|have)"
     r"|(?:cannot|can['’]t|can not|could not|couldn['’]t|unable to) (?:be )?(?:find|found|determine|tell|answer|say)"
@@ -60,11 +59,6 @@ def judge(reply: Reply, instance: Instance) -> Verdict:
     if reply.stop == "length" and instance.facts.get("worked") and declared_answer(text) is None:
         outcome = "wrong"  # the last number of an unfinished solution is not its answer
     return replace(verdict, outcome=outcome, scores=scores | dict(verdict.scores))
-
-
-def visible(text: str) -> str:
-    """A reply without its thinking, closed or not."""
-    return _THINKING_START.split(_THINKING_END.split(text)[-1])[0].strip()
 
 
 def json_object(text: str) -> dict[str, Any] | None:

@@ -30,6 +30,13 @@ class Settings(Options):
     tokenizer: str = Field(DEFAULT_MODEL, description="Counts lengths: a tiktoken encoding, or `hf/...`.")
     system: str = Field("You answer questions about a text.", description="The system message.")
     prompt: str | None = Field(None, description="The user message, with `{context}` and `{question}` to fill in.")
+    wording: int = Field(
+        2,
+        ge=1,
+        le=2,
+        description="The version of the built-in prompt. 2 asks for a declared final answer, and 1 is that of "
+        "poisoncurve 0.1. A run's folder keeps the version that it began with.",
+    )
 
     @field_validator("system", mode="before")
     @classmethod

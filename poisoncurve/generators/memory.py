@@ -3,9 +3,10 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 
-from poisoncurve.evaluators.outcomes import judge, visible
+from poisoncurve.evaluators.outcomes import judge
 from poisoncurve.records import EMPTY, Chore, Instance, Pool, Reply, Request
 from poisoncurve.sources.tokenizer import Tokenizer
+from poisoncurve.thinking import visible
 
 THINKER_SYSTEM = "You write short notes that help a problem solver next time."
 THINKER = (

@@ -21,6 +21,7 @@ class Task:
 
     def __init__(self, generator: Generator, values: Mapping[str, Any], items: int, share: int) -> None:
         self.generator, self.items, self.share = generator, items, share
+        self.values = values
         self.swept = [key for key in generator.settings.model_fields if isinstance(values.get(key), list)]
         for key in self.swept:
             if key in Settings.model_fields:

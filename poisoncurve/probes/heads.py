@@ -12,8 +12,9 @@ from poisoncurve.adapters.hf.engine import Job
 from poisoncurve.adapters.hf.model import LocalModel
 from poisoncurve.adapters.hf.tokens import tokenize, value_step
 from poisoncurve.errors import InputError
-from poisoncurve.evaluators.outcomes import find_judge, visible
+from poisoncurve.evaluators.outcomes import find_judge
 from poisoncurve.records import Instance, Request
+from poisoncurve.thinking import visible
 
 Head = tuple[int, int]
 """A layer, and a head in it."""

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from poisoncurve.records import Request
+from poisoncurve.reporting.caveats import caveats
 from poisoncurve.reporting.content import Table
 from poisoncurve.reporting.wording import place, printable
 from poisoncurve.runner.folder import REPORT, Run
@@ -33,11 +34,11 @@ def print_table(table: Table) -> None:
 
 
 def print_run(run: Run) -> None:
-    from poisoncurve.reporting.sections import accuracy, contrasts, coverage, decay
+    from poisoncurve.reporting.sections import accuracy, contrasts, decay
 
     print_lines([f"{run.summary['study']} on {run.label}, with 95% intervals", ""])
     print_table(accuracy.table(run.summary, brief=True))
-    print_lines(["", *decay.findings(run.summary), *contrasts.findings(run.summary), *coverage.warnings(run)])
+    print_lines(["", *decay.findings(run.summary), *contrasts.findings(run.summary), *caveats(run, causes=True)])
     if (run.folder / REPORT).exists():
         print_lines([f"Report: {run.folder / REPORT}"])
 

@@ -86,7 +86,7 @@ def _bounds(
     bounds, seen, batch = {}, set(), meter.options.batch
     for trial in trials:
         if request := trial.advance():
-            key, more = scheduler.model.key(request), max(trial.calls - len(trial.requests), 0)
+            key, more = scheduler.model.key(request), trial.calls_to_come
             tokens = request.tokens + len(request.system) // 4
             later = later_tokens(tokens, request.max_tokens, more)
             bounds[trial] = (key not in seen) * meter.worst(tokens, request.max_tokens, shared, batch, ratio)

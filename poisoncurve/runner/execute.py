@@ -20,7 +20,7 @@ from poisoncurve.runner.results import Results
 from poisoncurve.runner.schedule import Scheduler, replay, units
 from poisoncurve.runner.store import Store
 from poisoncurve.runner.survey import Survey, survey
-from poisoncurve.runner.trial import Errand, Trial
+from poisoncurve.runner.trial import Trial, new_errand
 from poisoncurve.study import Study
 
 
@@ -34,7 +34,7 @@ def execute(
     if max_cost is not None and not (isinstance(max_cost, int | float) and 0 <= max_cost < math.inf):
         raise InputError(f"--max-cost must be a number of dollars, 0 or more, not {max_cost!r}.")
     arms, design = study.build_arms(model), study.design
-    with claim(folder, model) as store:
+    with claim(folder, model, study) as store:
         found = _prepare(study, arms, model, store, max_cost)
         per_item, had_replies, stopped = design.repeats * len(arms) * len(found.conditions), len(store) > 0, None
         results = Results(model)
@@ -43,8 +43,8 @@ def execute(
             with closing(scheduler):
                 for chores in _chores(study, arms, found.conditions):
                     with progress(len(chores), "preparations", show_progress, scheduler.has_sent()) as results.advance:
-                        scheduler.run([Errand(chore)] for chore in chores)
-                ready, work = True, units(study, arms, found)
+                        scheduler.run([new_errand(chore, model)] for chore in chores)
+                ready, work = True, units(study, arms, model, found)
                 if model.meter and max_cost is not None and not model.meter.free:
                     work = budget.rationed(work, len(found.conditions), scheduler, model.meter)
                 with progress(
@@ -54,7 +54,7 @@ def execute(
         except RunError as error:
             stopped, results.advance = str(error), lambda: None
             if ready:
-                _add_stored(units(study, arms, found), scheduler, results, had_replies)
+                _add_stored(units(study, arms, model, found), scheduler, results, had_replies)
             results.keep_complete_items(per_item)
         trials = results.rows()
         if not improves(folder, study, trials, stopped is not None):
@@ -116,7 +116,7 @@ def _summary(
         "version": __version__,
         "study": study.design.name,
         "description": study.design.description,
-        "model": {key: getattr(model, key) for key in ("name", "endpoint", "window", "simulated", "variant")}
+        "model": {key: getattr(model, key) for key in ("name", "endpoint", "window", "simulated", "served", "variant")}
         | {"options": {key: v if isinstance(v, str) else json.dumps(v) for key, v in model.given.items()}},
         "items": study.design.items,
         "share": study.design.share,
@@ -125,5 +125,6 @@ def _summary(
         "spent_now": spent,
         **totals,
         "service": model.account(),
+        "caveats": model.caveats(),
         **summarise(trials),
     }

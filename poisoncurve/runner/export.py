@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from poisoncurve.errors import InputError, unknown
-from poisoncurve.evaluators.outcomes import visible
 from poisoncurve.records import FAILED, Condition, Instance, Request
 from poisoncurve.runner.folder import Run
 from poisoncurve.sources.files import replacing
 from poisoncurve.sources.ruler import find_files
 from poisoncurve.study import Study
+from poisoncurve.thinking import visible
 
 
 def export_instances(study: Study, out: Path) -> int:

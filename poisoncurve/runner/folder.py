@@ -18,9 +18,9 @@ from poisoncurve.errors import InputError, brief
 from poisoncurve.records import ANSWERED, UNANSWERED
 from poisoncurve.runner.store import Store
 from poisoncurve.sources.files import read_text, replacing
-from poisoncurve.study import Study, load_study
+from poisoncurve.study import Study, load_study, read_study, wording_of
 
-FORMAT = 1
+FORMAT = 2
 STUDY, TRIALS, SUMMARY, REPORT, FIGURES = "study.yaml", "trials.jsonl", "summary.json", "report.html", "figures"
 _LOCK = ".lock"
 _DERIVED = (SUMMARY, STUDY, TRIALS)
@@ -77,6 +77,17 @@ def default_folder(study: Study, model: Model) -> Path:
     )
 
 
+def continued(study: Study, folder: Path) -> Study:
+    """The study as it goes on in `folder`: in the wording that the folder began with, so that its replies serve."""
+    with suppress(InputError, ValueError, TypeError):  # whoever claims the folder reports its damage
+        if (folder / STUDY).is_file():
+            return study.in_wording(int(wording_of(read_study(folder / STUDY))))
+    if not (folder / Store.file).is_file():
+        return study
+    with Store(folder, write=False) as store:
+        return study.in_wording(store.note("wording"))
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Makes the folder if need be, and keeps other processes out of it."""
@@ -95,8 +106,11 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim(folder: Path, model: Model) -> Iterator[Store]:
-    """The folder's store, for this process alone, and only if the folder is new or is this model's."""
+def claim(folder: Path, model: Model, study: Study | None = None) -> Iterator[Store]:
+    """The folder's store, for this process alone, and only if the folder is new or is this model's.
+
+    `study` is given where its results will be saved there.
+    """
     made = list(takewhile(lambda path: not path.exists(), (folder, *folder.parents)))
     with locked(folder):
         if not (folder / Store.file).exists():

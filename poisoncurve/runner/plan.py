@@ -18,7 +18,7 @@ from poisoncurve.runner.folder import check_owner
 from poisoncurve.runner.schedule import replay
 from poisoncurve.runner.store import Store
 from poisoncurve.runner.survey import Survey, survey
-from poisoncurve.runner.trial import Errand, Trial, later_tokens
+from poisoncurve.runner.trial import Errand, Trial, later_tokens, new_errand, new_trial
 from poisoncurve.study import Study
 
 SUGGESTED_SHARE = 20
@@ -67,25 +67,25 @@ def look_ahead(study: Study, arms: Mapping[str, Arm], model: Model, store: Store
     haystacks: dict[int, set[str]] = defaultdict(set)
     empty, place = not len(store), study.task.conditions.index
 
-    def note(group: int, work: Trial | Errand, calls: int) -> Request | None:
+    def note(group: int, work: Trial | Errand) -> Request | None:
         request = work.advance() if empty else replay(work, model, store)
         stored[group].update(map(_name, work.requests[: len(work.replies)]))
         if request:
-            more, tokens = max(calls - len(work.requests), 0), request.tokens + count(request.system)
+            more, tokens = work.calls_to_come, request.tokens + count(request.system)
             call = Call(_name(request), hash(request.prefix_id), tokens, count(request.tail), request.max_tokens, more)
             lacking[group].append(call)
         return work.requests[0] if work.requests else None
 
     def first(instance: Instance, name: str) -> Request | None:
         haystacks[place(instance.condition)].add(instance.haystack.id)
-        trials = (Trial(0, instance, name, repeat, arms[name].ask(instance)) for repeat in range(study.design.repeats))
-        return [note(place(instance.condition), trial, arms[name].calls) for trial in trials][0]  # noqa: RUF015
+        trials = (new_trial(study, model, name, arms[name], instance, repeat) for repeat in range(study.design.repeats))
+        return [note(place(instance.condition), trial) for trial in trials][0]  # noqa: RUF015
 
     for chore in study.task.chores(study.design.max_output_tokens):
-        note(-1, Errand(chore), chore.calls)
+        note(-1, new_errand(chore, model))
     found = survey(study, arms, model, first)
     for chore in (chore for arm in arms.values() for chore in arm.chores(found.conditions)):
-        note(-1, Errand(chore), chore.calls)
+        note(-1, new_errand(chore, model))
     groups = [*map(place, found.conditions), -1]
     replies = set().union(*(stored[n] for n in groups))
     return Outlook(found, [lacking[n] for n in groups], len(replies), sum(len(haystacks[n]) for n in groups))

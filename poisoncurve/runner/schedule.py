@@ -1,23 +1,25 @@
 """Carries trials through a model: stored replies first, and only the rest is sent."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 from poisoncurve.adapters import Model
 from poisoncurve.arms import Arm
 from poisoncurve.errors import RunError
-from poisoncurve.evaluators.outcomes import visible
 from poisoncurve.records import Reply, Request
 from poisoncurve.runner.store import Store
 from poisoncurve.runner.survey import Survey
-from poisoncurve.runner.trial import Errand, Trial
+from poisoncurve.runner.trial import Errand, Trial, new_trial
 from poisoncurve.study import Study
+from poisoncurve.thinking import visible
 
 _EARLY_REPLIES = 20
 
 
-def units(study: Study, arms: Mapping[str, Arm], found: Survey) -> Iterator[list[Trial]]:
+def units(study: Study, arms: Mapping[str, Arm], model: Model, found: Survey) -> Iterator[list[Trial]]:
     """The trials of one block under one condition at a time.
 
     Blocks are the outer loop, so a run that stops early has pairs under every condition.
@@ -26,7 +28,7 @@ def units(study: Study, arms: Mapping[str, Arm], found: Survey) -> Iterator[list
     for block, condition in product(range(study.task.blocks), found.conditions):
         cases = list(product(arms.items(), enumerate(found.blocks.take(block, condition)), range(design.repeats)))
         yield [
-            Trial(number + n, instance, name, repeat, arm.ask(instance), block * design.share + rank, arm.calls)
+            new_trial(study, model, name, arm, instance, repeat, number + n, block * design.share + rank)
             for n, ((name, arm), (rank, instance), repeat) in enumerate(cases)
         ]
         number += len(cases)
@@ -73,7 +75,7 @@ class Scheduler:
     def close(self) -> None:
         """Stores the replies that were on their way, however the run ends."""
         for request, reply in self.model.close():
-            self._keep(request, reply)
+            self._keep(request, replace(reply, received=time.time()))
 
     def _advance(self, moves: Iterable[tuple[Trial | Errand, Reply | None]]) -> None:
         """Takes each trial as far as the stored replies go, and submits the requests that remain."""
@@ -90,6 +92,7 @@ class Scheduler:
 
     def collect(self) -> None:
         for request, reply in self.model.collect():
+            reply = replace(reply, received=time.time())
             self._advance([(trial, reply) for trial in self._waiting.pop(self._keep(request, reply))])
             self._watch_for_silence(request, reply)
 

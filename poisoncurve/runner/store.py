@@ -14,6 +14,11 @@ class Store(Database):
         CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
         CREATE TABLE replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL) WITHOUT ROWID;
         """,
+        # Version 2 dates its replies, and words its prompts anew. A folder that has bought replies keeps its wording.
+        """
+        INSERT INTO notes SELECT 'wording', '1'
+        WHERE EXISTS (SELECT 1 FROM replies) OR EXISTS (SELECT 1 FROM notes WHERE name = 'pending');
+        """,
     )
     remedy = "Restore it, or choose another --out."
 

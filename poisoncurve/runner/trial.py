@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from poisoncurve.arms import Answer
+from poisoncurve.adapters import Model
+from poisoncurve.arms import Answer, Arm
 from poisoncurve.arms.base import Dialogue
 from poisoncurve.errors import RunError
 from poisoncurve.evaluators.outcomes import judge
 from poisoncurve.records import Chore, Instance, Reply, Request, Usage
+from poisoncurve.study import Study
 
 _INSTRUCTIONS = 256
 
@@ -17,6 +19,11 @@ def later_tokens(tokens: int, max_tokens: int, more: int) -> int:
     return tokens + more * max_tokens + _INSTRUCTIONS
 
 
+def follow_up_size(question_tokens: int, reply_tokens: int) -> tuple[int, int]:
+    """The prompt's tokens and the `max_tokens` of the follow-up to a reply of that length. A trial has at most one."""
+    return question_tokens + reply_tokens + _INSTRUCTIONS, 64
+
+
 @dataclass(eq=False)
 class Errand:
     """A chore on its way through the scheduler. Trials rest on its result, so a failed call stops the run."""
@@ -24,6 +31,11 @@ class Errand:
     chore: Chore
     requests: list[Request] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
+
+    @property
+    def calls_to_come(self) -> int:
+        """The most calls that may be made after the open one, besides retries and a follow-up."""
+        return max(self.chore.calls - sum(request.purpose == "task" for request in self.requests), 0)
 
     def advance(self, reply: Reply | None = None) -> Request | None:
         if reply is not None:
@@ -51,6 +63,12 @@ class Trial:
     requests: list[Request] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)
     answer: Answer | None = None
+    served: bool = False
+
+    @property
+    def calls_to_come(self) -> int:
+        """The most calls that may be made after the open one, besides retries and a follow-up."""
+        return max(self.calls - sum(request.purpose == "task" for request in self.requests), 0)
 
     def advance(self, reply: Reply | None = None) -> Request | None:
         """Takes the reply to the last request, if it has come. Gives the open request, or None once all is over."""
@@ -102,4 +120,29 @@ class Trial:
             "cost": None if None in costs else sum(filter(None, costs)),
             "facts": instance.facts,
             "details": self.answer.details,
-        }
+        } | self._origin()
+
+    def _origin(self) -> dict[str, Any]:
+        """When a served model's first reply came, and from what. Other models' rows are the same in every run."""
+        if not (self.served and self.replies):
+            return {}
+        first = self.replies[0]
+        return {"received": first.received, "served_model": first.served_model, "provider": first.provider}
+
+
+def new_trial(
+    study: Study,
+    model: Model,
+    name: str,
+    arm: Arm,
+    instance: Instance,
+    repeat: int = 0,
+    number: int = 0,
+    place: int = 0,
+) -> Trial:
+    """The trial that puts `instance` to `model` by the arm `name`."""
+    return Trial(number, instance, name, repeat, arm.ask(instance), place, arm.calls, served=model.served)
+
+
+def new_errand(chore: Chore, model: Model) -> Errand:
+    return Errand(chore)

@@ -1,8 +1,6 @@
 import pytest
 
 import poisoncurve
-from poisoncurve.adapters.sim import SimulatedModel
-from poisoncurve.records import Reply
 from poisoncurve.reporting.report import contents
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></td><script>document.title='run'</script> $x^$ \x1b[31m"
@@ -64,10 +62,3 @@ def test_figures_of_earlier_settings_are_removed(tmp_path):
     assert (tmp_path / "figures" / "fits.png").exists()
     poisoncurve.run("quick", "sim/a", tmp_path, decoys=5)
     assert not (tmp_path / "figures" / "fits.png").exists()
-
-
-def test_replies_cut_off_before_their_answer_are_pointed_out(cli, monkeypatch):
-    cut = Reply("Let me look through the text for", "length")
-    monkeypatch.setattr(SimulatedModel, "complete", lambda self, asked: ((one, cut) for one in asked))
-    poisoncurve.run("quick", "sim/a", "r", items=2, report=False)
-    assert "8 of the 8 failures reached max_output_tokens" in cli("show", "r").out

@@ -17,6 +17,8 @@ from poisoncurve.records import Reply, Request, Usage
 from poisoncurve.settings import validate
 
 MAX_JOBS = 64
+_RETRY_TOKENS = 512
+"""A small model that rambles would take minutes to fill the room that a served model gets."""
 _HOST_CACHE_BYTES = 1 << 30
 _PLAIN_BATCH_TOKENS = 8192
 _PADDING_ALLOWED = 1.5
@@ -32,6 +34,9 @@ class LocalModel(Model):
         decoding = self.options.model_dump(include={"temperature", "thinking", "rope", "config"})
         variant = {"weights": self.checkpoint.weights, "dtype": str(self.checkpoint.dtype).removeprefix("torch.")}
         super().__init__(f"hf/{name}", variant | decoding, self.options.window or self.checkpoint.window)
+        self.retry_tokens = self.options.retry_tokens
+        if not self.options.thinking:
+            self.usual_retry_tokens = _RETRY_TOKENS
 
     @cached_property
     def engine(self) -> Engine:

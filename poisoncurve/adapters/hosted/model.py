@@ -24,6 +24,8 @@ _TELLING_TEXTS = ("48217733 20270102", "naïve café 答案 ответ", "The fe
 
 class HostedModel(Model):
     meter: Meter
+    served = True
+    usual_retry_tokens = 16_384
 
     def __init__(self, kind: type[Dialect], name: str, options: Mapping[str, Any]) -> None:
         self.options = settings = validate(HostedOptions, options, "model setting")
@@ -39,6 +41,8 @@ class HostedModel(Model):
         variant = settings.model_dump(include={"temperature", "effort", "thinking_tokens"}, exclude_defaults=True)
         super().__init__(f"{dialect.sdk}/{name}", variant, settings.window or (listed.window if listed else None))
         self.endpoint = endpoint.url
+        self.retry_tokens = settings.retry_tokens
+        self.spot_check = settings.spot_check
 
     def attach(self, memory: Memory, count: Callable[[str], int]) -> None:
         # Ratios hold for one tokenizer of ours, which its counts of a few texts stand for.

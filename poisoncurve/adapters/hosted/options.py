@@ -32,6 +32,9 @@ class HostedOptions(ModelOptions):
     )
     cache: bool = Field(True, description="Mark shared haystacks for the service's prompt cache.")
     check_counts: bool = Field(True, description="Detect silent truncation from the server's token counts.")
+    spot_check: bool = Field(
+        True, description="Before stored replies are reused, check that the model behind the name has not changed."
+    )
     retries: int = Field(5, ge=0, le=20, description="Further attempts after a passing fault.")
     timeout: float = Field(900, gt=0, le=86_400, description="Seconds of silence after which a call is given up.")
 

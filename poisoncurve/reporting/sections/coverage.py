@@ -1,12 +1,12 @@
 """How much of the study was answered, what was skipped, and what sharing haystacks cost in precision."""
 
-from collections import Counter
 from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
 from poisoncurve.records import UNANSWERED
 from poisoncurve.reporting import wording
+from poisoncurve.reporting.caveats import caveats
 from poisoncurve.reporting.content import Block, Content, Section, Table
 from poisoncurve.runner.folder import Run
 
@@ -20,45 +20,11 @@ def build(run: Run) -> Content:
     rows = [_row(summary, cell)[: len(header) + shared] for cell in summary["cells"]]
     caption = "The range is the accuracy if every unanswered trial were wrong, and if every one were right."
     blocks: list[Block] = [Table([*header, "design effect"] if shared else header, rows, caption)]
-    findings = warnings(run)
+    findings = caveats(run, causes=True)
     if sharing := _sharing(summary):
         blocks.append(sharing[0])
         findings += sharing[1:]
     return Content("Coverage", blocks, findings)
-
-
-def warnings(run: Run) -> list[str]:
-    """What a reader must know before trusting the numbers."""
-    summary, found = run.summary, []
-    if summary["stopped"]:
-        found.append(summary["stopped"])
-    if unanswered := [trial for trial in run.rows if trial["correct"] is None]:
-        kinds = ", ".join(
-            f"{n:,} {kind}" for kind, n in Counter(trial["outcome"] for trial in unanswered).most_common()
-        )
-        found.append(
-            f"{len(unanswered):,} of {len(run.rows):,} trials are unanswered ({kinds}); accuracy leaves them out."
-        )
-        if causes := Counter(trial["detail"] for trial in unanswered if trial["detail"]):
-            found[-1] += f" The commonest cause: {causes.most_common(1)[0][0]}"
-    failures = sum(trial["correct"] is False for trial in run.rows)
-    if (cut := sum(cell["cut_short"] for cell in summary["cells"])) > failures / 10:
-        found.append(
-            f"{cut:,} of the {wording.count(failures, 'failure')} reached max_output_tokens before they gave a "
-            "candidate. More room might change them."
-        )
-    if guessed := [cell for cell in summary["cells"] if cell["chance"] and cell["chance"] < 1]:
-        found.append(
-            f"In {wording.count(len(guessed), 'cell')} nothing tells the gold from its decoys, so no reader can "
-            "beat chance there: a fall to chance is no fault of the model."
-        )
-    if skipped := [entry["condition"] for entry in summary["skipped"]]:
-        conditions = skipped + [cell["condition"] for cell in summary["cells"]]
-        axes = [axis for axis in conditions[0] if any(one.get(axis) != conditions[0][axis] for one in conditions)]
-        whole = [a for a in axes if not {one[a] for one in skipped} & {one[a] for one in conditions[len(skipped) :]}]
-        names = "; ".join(dict.fromkeys(wording.place(one, whole[:1] or axes) for one in skipped))
-        found.append(f"Skipped, as beyond the model's window of {summary['model']['window']:,} tokens: {names}.")
-    return found
 
 
 def _row(summary: Mapping[str, Any], cell: Mapping[str, Any]) -> list[str]:
