@@ -25,9 +25,14 @@ def strict(trial: Trial) -> float:
     return np.nan if trial["outcome"] in FAILED else float(trial["correct"] or 0)
 
 
+def is_control(arm: str) -> bool:
+    """Whether an arm, given by name, shows the model no haystack. A stage after it, as in `oracle+quote`, adds none."""
+    return arm.partition("+")[0] in CONTROLS
+
+
 def tested_arms(arms: Sequence[str]) -> list[str]:
     """The arms that are no control, or all if there is no other."""
-    return [arm for arm in arms if arm not in CONTROLS] or list(arms)
+    return [arm for arm in arms if not is_control(arm)] or list(arms)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from poisoncurve.errors import InputError, unknown
 from poisoncurve.evaluators.cells import Trial, condition_key
 from poisoncurve.evaluators.noninferiority import MARGIN, Decision, non_inferiority
-from poisoncurve.evaluators.pairing import CONTROLS, MIN_COVERAGE, Pairing, strict, tested_arms
+from poisoncurve.evaluators.pairing import MIN_COVERAGE, Pairing, is_control, strict, tested_arms
 from poisoncurve.records import FAILED
 from poisoncurve.reporting import formats, sides, wording
 from poisoncurve.reporting.content import Table
@@ -154,7 +154,7 @@ def _paired(run: Run, baseline: Run) -> Pairing:
             f"{sides.why_apart(run, baseline)}.\nRun the baseline's model on this study again."
         )
     ours, theirs = pairing.a[0]["arm"], pairing.b[0]["arm"]
-    if ours != theirs and {ours, theirs} & set(CONTROLS):
+    if ours != theirs and (is_control(ours) or is_control(theirs)):
         raise InputError(
             f"The run's arm is {ours} and the baseline's is {theirs}. A control stands for no other arm: "
             "run both with the same arms."
