@@ -65,6 +65,9 @@ class Service:
     answer: Callable[[str], str] = look_up
     fault: Callable[[Call], str | tuple[Any, ...] | None] = lambda call: None
     """Names the fault that a call meets, as `wire.respond` knows them, or gives the fields of the response."""
+    model: str = "stand-in"
+    provider: str | None = None
+    """What replies name as their origin."""
     price: tuple[float, float] = (2.0, 10.0)
     rejects: tuple[str, ...] = ()
     thinking: int = 0

@@ -76,7 +76,9 @@ def respond(service: Service, call: Call, crowded: bool = False) -> Response:
     answer = service.work(call)
     if fault in ("refused", "filtered reply"):
         answer = answer._replace(ending=fault, text="I will not." if fault == "refused" else answer.text[:2])
-    whole, events = (_chat if call.api == "openai" else _message)(answer, service.reports_usage(call))
+    origin = {"model": service.model} | ({"provider": service.provider} if service.provider else {})
+    spell = _chat if call.api == "openai" else _message
+    whole, events = spell(answer, service.reports_usage(call), origin)
     if fault == "connection drops":
         return Response(200, events[:-2], missing=100)
     if fault in ("error in stream", "stream ends early"):
@@ -97,7 +99,7 @@ def encode(response: Response) -> tuple[bytes, str]:
     return (text + ("" if any(names) or response.missing else "data: [DONE]\n\n")).encode(), "text/event-stream"
 
 
-def _chat(answer: Answer, counted: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _chat(answer: Answer, counted: bool, origin: dict[str, str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     prompt = answer.fresh + answer.read + answer.written
     usage = {
         "prompt_tokens": prompt,
@@ -108,7 +110,7 @@ def _chat(answer: Answer, counted: bool) -> tuple[dict[str, Any], list[dict[str,
     }
     field = "refusal" if answer.ending == "refused" else "content"
     reason = {"refused": "stop", "filtered reply": "content_filter"}.get(answer.ending, answer.ending)
-    head = {"id": "chatcmpl-1", "created": 1, "model": "stand-in"}
+    head = {"id": "chatcmpl-1", "created": 1} | origin
     message = {"role": "assistant", "content": None, field: answer.text}
     whole = head | {"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": reason}]}
     steps = [({"role": "assistant"}, None), ({field: answer.text[:2]}, None), ({field: answer.text[2:]}, None)]
@@ -118,7 +120,7 @@ def _chat(answer: Answer, counted: bool) -> tuple[dict[str, Any], list[dict[str,
     return whole | counts, [*events, head | {"choices": []} | counts]
 
 
-def _message(answer: Answer, counted: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _message(answer: Answer, counted: bool, origin: dict[str, str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     usage = {
         "input_tokens": answer.fresh,
         "cache_read_input_tokens": answer.read,
@@ -128,7 +130,7 @@ def _message(answer: Answer, counted: bool) -> tuple[dict[str, Any], list[dict[s
     usage = usage if counted else {}
     reason = {"stop": "end_turn", "length": "max_tokens"}.get(answer.ending, "refusal")
     thought = [{"type": "thinking", "thinking": "Perhaps 1111.", "signature": "s"}] * bool(answer.thinking)
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "stand-in"}
+    head = {"id": "msg_1", "type": "message", "role": "assistant"} | origin
     blocks = [*thought, {"type": "text", "text": answer.text}]
     events: list[dict[str, Any]] = [
         {"type": "message_start", "message": head | {"content": [], "usage": usage | {"output_tokens": 1}}}

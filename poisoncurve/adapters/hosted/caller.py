@@ -16,6 +16,7 @@ from poisoncurve.adapters.hosted.meter import FRAME, CapReached, Meter, rung
 from poisoncurve.adapters.hosted.throttle import Halted, Patience, Throttle
 from poisoncurve.errors import RunError
 from poisoncurve.records import Reply, Request, Usage
+from poisoncurve.thinking import visible
 
 _UNSUPPORTED = re.compile(r"unsupported|not support|unknown|unrecogni|extra|permitted|max_completion_tokens", re.I)
 _FAILURES_AT_FIRST, _FAILURES_LATER = 12, 100
@@ -126,7 +127,7 @@ class Caller:
         """Whether the result shows a better way to ask, so that the request should go again."""
         lessons = self.meter.lessons
         if isinstance(result, Completion):
-            starved = result.stop == "length" and (result.thought or not result.text.strip())
+            starved = result.stop == "length" and (result.thought or not visible(result.text))
             if starved or result.thought:
                 lessons.thinks = True
             if "stream" in order.sent and not self._streams and result.text and result.usage is None:
@@ -156,9 +157,9 @@ class Caller:
     def reply(self, request: Request, shared: bool) -> Reply | None:
         """Checks the request's completion. None means that it must be asked again, with room to think."""
         key, lessons = self.key(request), self.meter.lessons
-        (text, stop, counts, thought), fields = self.unchecked[key]  # lists, if an earlier run left them
-        usage, order = Usage(*counts or ()), Order(*fields)
-        if self.learns(order, Completion(text, stop, usage, thought)):
+        done, order = Completion.restored(self.unchecked[key][0]), Order(*self.unchecked[key][1])
+        usage = done.usage or Usage()
+        if self.learns(order, done._replace(usage=usage)):
             del self.unchecked[key]
             self.record(request.tokens, "adjusted")
             return None
@@ -178,7 +179,7 @@ class Caller:
             lessons.writes_unasked |= usage.cache_write > 0 and not (shared or order.batch)
             if theirs:
                 lessons.tally(ours, theirs, usage.output)
-        return Reply(text, stop, usage, cost=cost, sent=order.sent)
+        return Reply(done.text, done.stop, usage, "", cost, order.sent, done.served_model, done.provider)
 
     def _cut_advice(self) -> str:
         return _CUT.format(theirs=self.check.ceiling, ours=self.check.shortest_cut)

@@ -15,12 +15,14 @@ from poisoncurve.adapters.hosted.faults import Fault, classify
 from poisoncurve.adapters.hosted.options import HostedOptions
 from poisoncurve.errors import InputError, brief
 from poisoncurve.records import Request, Stop, Usage
+from poisoncurve.thinking import has_thinking
 
 Json = dict[str, Any]
 NO_KEY = "none"
 UNFINISHED = "unfinished"
 """What stands for the reason of a stream that ended without one."""
 _CONNECT_SECONDS = 10
+_LONGEST_NAME = 300
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete"), "stop"),
     **dict.fromkeys(("length", "max_tokens"), "length"),
@@ -35,12 +37,20 @@ _FAILURES = {
 
 
 class Completion(NamedTuple):
-    """A finished reply. `usage` is None where the server gave none."""
+    """A finished reply. `usage` is None where the server gave none. The store's notes keep it as a list."""
 
     text: str
     stop: Stop
     usage: Usage | None
     thought: bool = False
+    served_model: str = ""
+    provider: str = ""
+
+    @staticmethod
+    def restored(fields: Sequence[Any]) -> "Completion":
+        """From a note, which lacks the last two fields if version 0.1 wrote it."""
+        done = Completion(*fields)
+        return done._replace(usage=Usage(*done.usage) if done.usage else None)
 
 
 class BatchState(NamedTuple):
@@ -66,7 +76,8 @@ class Dialect:
 
     def __init__(self, name: str, options: HostedOptions) -> None:
         self.name, self.options = name, options
-        self.endpoint = Endpoint(options.base_url, self.default_url, f"{self.sdk.upper()}_BASE_URL", self.key_variables)
+        key_variables = [options.key_variable] if options.key_variable else self.key_variables
+        self.endpoint = Endpoint(options.base_url, self.default_url, f"{self.sdk.upper()}_BASE_URL", key_variables)
         self.paid_writes = self.endpoint.official
         """Whether the service caches only what is marked, and charges for it."""
         self.thinks = False
@@ -182,11 +193,23 @@ class Dialect:
                 if isinstance(one, list) or one.get("error") or one.get("object") == "error":
                     raise classify(200, one)
             done = self.read(self.fold(objects) if streamed else objects[0])
-            return done._replace(text=self.endpoint.without_secrets(done.text))
+            return done._replace(
+                text=self.endpoint.without_secrets(done.text),
+                served_model=self._named("model", objects),
+                provider=self._named("provider", objects),
+            )
         except (AttributeError, LookupError, TypeError):
             raise Fault(
                 "server error", f"The reply has an unknown form: {json.dumps(objects)[:2000]}", begun=True
             ) from None
+
+    def _named(self, field: str, objects: list[Json]) -> str:
+        """The last name that a reply, or a stream's events, give in `field`."""
+        for one in reversed(objects):
+            name = one.get(field) or (one.get("type") == "message_start" and one["message"].get(field))
+            if name and isinstance(name, str):
+                return self.endpoint.without_secrets(name)[:_LONGEST_NAME]
+        return ""
 
 
 def parts(request: Request, mark: Json) -> list[Json]:
@@ -205,5 +228,5 @@ def completion(text: str, reason: str | None, usage: Usage | None, thought: bool
         raise Fault(_FAILURES.get(reason, "server error"), f"The reply ended with {reason!r}.", begun=True, usage=usage)
     if _STOPS[reason] == "stop" and not (text or usage):  # how gateways pass on a provider's failure
         raise Fault("server error", "The reply has neither text nor usage.", begun=True)
-    thought = thought or bool(usage and usage.reasoning) or "<think" in text or "</think" in text
+    thought = thought or bool(usage and usage.reasoning) or has_thinking(text)
     return Completion(text, _STOPS[reason], usage, thought)

@@ -1,7 +1,7 @@
 """A model behind an HTTP API."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
@@ -67,10 +67,21 @@ class HostedModel(Model):
         self._sender.foresee(requests)
 
     def submit(self, requests: Sequence[Request]) -> None:
+        self._begin()
+        self._sender.submit(requests)
+
+    def ask_now(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
+        if not self.options.batch:
+            yield from super().ask_now(requests)
+            return
+        self._begin()
+        for request in requests:
+            yield request, self._caller.call(request, shared=False)
+
+    def _begin(self) -> None:
         if not self._used:
             self.dialect.require_key()
             self._used = True
-        self._sender.submit(requests)
 
     def collect(self) -> Iterable[tuple[Request, Reply]]:
         if self._gist() != self._remembered:  # so that a killed run too has learnt it

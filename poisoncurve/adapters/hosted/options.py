@@ -13,6 +13,11 @@ Rates = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1,
 
 class HostedOptions(ModelOptions):
     base_url: str | None = Field(None, description="The endpoint, as `--base-url` gives it.")
+    key_variable: str | None = Field(
+        None,
+        description="The environment variable whose key is sent. By default the provider's key goes only to the "
+        "provider, and to the host in `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL`.",
+    )
     concurrency: int = Field(16, ge=1, le=1024, description="The most calls at once. Throttling lowers it.")
     batch: bool = Field(False, description="Use the Batch API, as `--batch` does.")
     temperature: float = Field(0, ge=0, le=2, description="0 is greedy, and is left out where the endpoint rejects it.")
