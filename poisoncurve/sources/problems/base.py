@@ -63,3 +63,5 @@ class Dataset(NamedTuple):
     """Whether the Thinker is told an earlier question's answer, and not only how the attempt went."""
     folders: tuple[str, ...] = ()
     """Names that its folder goes by, besides its own."""
+    withheld: str | None = None
+    """Why its problems may never be published, as a sentence. Sites and job summaries then leave out a run's text."""

@@ -67,4 +67,5 @@ DATASET = Dataset(
     "commas between them, yes or no, or none if there is no solution.",
     room=2048,
     worked=True,
+    withheld="CHAMP's authors ask that its problems are not republished.",
 )

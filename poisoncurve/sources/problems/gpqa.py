@@ -36,4 +36,5 @@ DATASET = Dataset(
     form="Work step by step, and end with a line of the form `Answer: (letter)`.",
     room=2048,
     worked=True,
+    withheld="GPQA's authors ask that its questions are not republished.",
 )

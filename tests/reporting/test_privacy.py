@@ -1,0 +1,71 @@
+import pytest
+import yaml
+
+from poisoncurve.reporting import privacy
+from poisoncurve.runner.folder import Run
+from poisoncurve.study import load_study
+
+
+def run_of(folder, **keys):
+    (folder / "study.yaml").write_text(yaml.safe_dump(keys))
+    return Run(folder, [], {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"generator": "selection", "dataset": "gpqa", "data": "/gone/x"}, "GPQA"),
+        ({"generator": "selection", "dataset": ["houses", "champ"]}, "CHAMP"),
+        ({"generator": "selection", "dataset": "of-a-package"}, "not installed"),
+        ({"generator": "own-data", "data": "/gone/gpqa_diamond.csv"}, "GPQA"),
+        ({"generator": "own-data", "data": "hf/Idavidrein/gpqa:gpqa_main:train"}, "GPQA"),
+    ],
+)
+def test_a_data_set_that_forbids_republishing_says_so_without_its_data(tmp_path, keys, named):
+    assert named in privacy.withheld(run_of(tmp_path, **keys))
+
+
+def test_other_data_is_for_its_owner_to_publish(tmp_path):
+    assert privacy.withheld(run_of(tmp_path, generator="selection", dataset=["houses", "math"], data=None)) is None
+    assert privacy.withheld(run_of(tmp_path, generator="own-data", data="/gpqa/champions.csv")) is None
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "shown"),
+    [
+        ("data", "/home/me/my files/q.csv", "q.csv"),
+        ("data", "my files/q 2.csv", "q 2.csv"),
+        ("data", "C:\\Users\\me\\q.csv", "q.csv"),
+        ("data", "\\\\server\\share", "share"),
+        ("corpus", "~/handbook/", "handbook"),
+        ("tokenizer", "hf//home/me/tokenizer", "hf/tokenizer"),
+        ("tokenizer", "hf/clients/tokenizer", "hf/tokenizer"),
+        ("encoder", ["../me/one", "me/two"], ["one", "two"]),
+        ("key_of_a_package", "/srv/me/index.bin", "index.bin"),
+        ("data", "null", "null"),
+        ("arms", ["raw", "bm25:4+quote"], ["raw", "bm25:4+quote"]),
+    ],
+)
+def test_a_path_is_reduced_to_its_file_name(key, value, shown):
+    assert privacy.public_keys({key: value}) == privacy.portable_keys({key: value}) == {key: shown}
+
+
+@pytest.mark.parametrize("key", ["prompt", "system", "description", "answer_column", "key_of_a_package"])
+@pytest.mark.parametrize("text", ["Acme merger: {context} {question}", "http://acme.internal/v1"])
+def test_own_text_becomes_a_hash_that_tells_studies_apart(key, text):
+    public, other = privacy.public_keys({key: text}), privacy.public_keys({key: text + "!"})
+    assert "acme" not in public[key].lower()
+    assert public != other
+    assert privacy.portable_keys({key: text}) == {key: text}
+
+
+@pytest.mark.parametrize("name", ["quick", "gate", "selection", "ruler", "lost-in-the-middle"])
+def test_a_built_in_study_has_nothing_to_hide(name):
+    keys = load_study(name).resolved()
+    assert privacy.public_keys(keys) == keys
+
+
+def test_a_name_that_was_fetched_from_the_hub_stays_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(privacy.hub, "HF_HUB_CACHE", str(tmp_path))
+    (tmp_path / "datasets--org--set").mkdir()
+    assert privacy.public_keys({"data": "hf/org/set:test"}) == {"data": "hf/org/set:test"}
