@@ -14,6 +14,7 @@ import transformers
 from pydantic import Field, field_validator
 
 from poisoncurve.adapters.base import ModelOptions
+from poisoncurve.adapters.hf.weights import BadWeights, load_network, merge_adapter, refuse_unknown_quantization
 from poisoncurve.errors import InputError, brief, require, unknown
 from poisoncurve.records import Instance, digest
 from poisoncurve.settings import Count, refuse_unknown
@@ -85,6 +86,7 @@ class Checkpoint:
             raise InputError(f"The training in {folder} is unfinished. Repeat its `poisoncurve train` command.")
         with self._loading():
             self.config = transformers.AutoConfig.from_pretrained(self.source, **self._access)
+            refuse_unknown_quantization(self.config)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.source, **self._access)
             found = transformers.utils.cached_file(self.source, "config.json", revision=options.revision)
         self.weights = _fingerprint(folder) if folder.is_dir() else Path(found).parent.name
@@ -105,12 +107,8 @@ class Checkpoint:
     def network(self) -> Any:
         with self._loading():
             if self._base:
-                from peft import PeftModel
-
-                return PeftModel.from_pretrained(self._base.network, self.source).merge_and_unload().eval()
-            return transformers.AutoModelForCausalLM.from_pretrained(
-                self.source, config=self.config, dtype=self.dtype, device_map=self.device, **self._access
-            ).eval()
+                return merge_adapter(self._base.network, self.source)
+            return load_network(self.source, self.config, dtype=self.dtype, device_map=self.device, **self._access)
 
     def refuse_taught(self, instance: Instance | None) -> None:
         """Another `seed` or `held_out` splits a data set anew, and could put training questions among the items."""
@@ -159,6 +157,10 @@ class Checkpoint:
     def _loading(self) -> Iterator[None]:
         try:
             yield
+        except InputError:  # from an adapter's base model
+            raise
+        except BadWeights as error:
+            raise InputError(f"hf/{self.source} cannot be run: {error}") from None
         except Exception as error:  # the hub, the parsers and torch have no common base
             hint = (
                 "Pass -M trust_remote_code=true if you trust it." if "trust_remote_code" in str(error) else brief(error)
