@@ -2,13 +2,31 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import jinja2
 
+from poisoncurve.thinking import mark_tokens, open_thought
+
 Messages = list[dict[str, str]]
 
 _SLOT = "\ue000"
+# Some templates write the date into the prompt. A reply is stored under its messages, so the date must not move.
+_TODAY = datetime(2025, 1, 1)
+
+
+def _with_fixed_date(template: str) -> str:
+    """A chat template whose `strftime_now` gives `_TODAY`.
+
+    transformers passes a template data but no functions, so the replacement is a macro at the template's start.
+    """
+    if "strftime_now" not in template:
+        return template
+    values = {f"%{letter}": _TODAY.strftime(f"%{letter}") for letter in "aAbBcdDeFHIjmMpSTxXyYzZ"}
+    values |= {f"%-{letter}": str(int(values[f"%{letter}"])) for letter in "dHIjmMS"}  # without leading zeros
+    filters = "".join(f" | replace('{code}', '{value}')" for code, value in values.items())
+    return "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}\n" + template
 
 
 class Chat:
@@ -17,18 +35,21 @@ class Chat:
     def __init__(self, tokenizer: Any, thinking: bool = False) -> None:
         self.tokenizer, self._thinking = tokenizer, thinking
         self.plain = not tokenizer.chat_template
+        self._template = None if self.plain else _with_fixed_date(tokenizer.get_chat_template())
         specials = {n: token.content for n, token in tokenizer.added_tokens_decoder.items() if token.special}
         longest_first = sorted(specials.values(), key=len, reverse=True)
         self._special = re.compile(f"({'|'.join(map(re.escape, [*longest_first, _SLOT]))})")
         # The marks around thinking stay in a reply even where they are special tokens: the judges cut at them.
-        self._hidden = {n for n, text in specials.items() if text not in ("<think>", "</think>")}
+        kept = mark_tokens({token.content for token in tokenizer.added_tokens_decoder.values()})
+        self._hidden = {n: text for n, text in specials.items() if text not in kept}
         probe = [{"role": "system", "content": _SLOT}, {"role": "user", "content": "U"}]
         self._takes_system = True
         try:  # one template refuses a system message, and another drops it
             self._takes_system = _SLOT in self.render(probe)
         except jinja2.TemplateError:
             self._takes_system = False
-        self._starts_in_thought = self.render(probe).rstrip().endswith("<think>")
+        generation_prompt = self.render([{"role": "user", "content": _SLOT}]).rpartition(_SLOT)[2]
+        self._open_thought = open_thought(generation_prompt)
 
     def render(self, messages: Messages) -> str:
         if self.plain or not self._takes_system:
@@ -37,6 +58,7 @@ class Chat:
             return messages[0]["content"] + ("" if messages[0]["content"].endswith(":") else "\nAnswer:")
         return self.tokenizer.apply_chat_template(
             messages,
+            chat_template=self._template,
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=self._thinking,
@@ -51,16 +73,18 @@ class Chat:
         return self._encode([messages], offsets=True)[0]
 
     def text(self, ids: Sequence[int]) -> str:
-        """The reply in the generated `ids`."""
+        """The reply in the generated `ids`. If the template opened a thought, the reply starts with its mark."""
         text = self.tokenizer.decode([token for token in ids if token not in self._hidden])
         if self.plain:
             return text.strip().split("\n")[0]
-        return "<think>" + text if self._starts_in_thought else text
+        return self._open_thought + text
 
     def reply_ids(self, text: str) -> list[int]:
         """Generated ids that give `text`."""
-        text = " " + text if self.plain else text.removeprefix("<think>") if self._starts_in_thought else text
-        return self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        text = " " + text if self.plain else text.removeprefix(self._open_thought)
+        # Marks become their own tokens again. A hidden token would be lost in `text`, so one that is quoted is spelt.
+        quotes_hidden = any(token in text for token in self._hidden.values())
+        return self.tokenizer(text, add_special_tokens=False, split_special_tokens=quotes_hidden)["input_ids"]
 
     def ends_line(self, ids: Sequence[int]) -> bool:
         """Whether a base model has finished its answer, and would go on to invent the next question."""
