@@ -1,7 +1,7 @@
 """The figures of a leaderboard, and ranks that tie where the data cannot separate two models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,11 @@ class Ladder:
         rest = [condition_key({k: v for k, v in one.items() if k != self.axis}) for one in self.conditions]
         return np.isin(rest, np.array(rest)[self.shared]) | (not self.shared.any())
 
+    def rungs(self, columns: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
+        """Some conditions, in sets of one size from the smallest up. Without a size axis, each is a set of its own."""
+        places = self.sizes if self.axis else np.arange(len(self.conditions))
+        return [columns & (places == place) for place in np.unique(places[columns])]
+
     def weights(self) -> Floats:
         """Each shared condition's part in the area: the trapezoid rule over log size, split evenly within a size."""
         sizes, index, counts = np.unique(self.sizes[self.shared], return_inverse=True, return_counts=True)
@@ -49,23 +54,27 @@ class Ladder:
 
 
 def standings(sheets: Sequence[Sheet]) -> dict[str, Any]:
-    """The table of sheets on the same instances: its size `axis`, shared `rungs`, and one of `entries` for each."""
+    """The table of sheets on the same instances: its size `axis`, shared `rungs`, and one of `entries` for each.
+
+    Models fail to answer on the hard items, so no figure may gain from an unanswered trial: it counts as wrong. Where
+    too many have no score, that would draw a fall that the model may not have. Such a rung gives no point and no rank.
+    """
     keys = list(dict.fromkeys(key for sheet in sheets for key in sheet.conditions))
     conditions = [next(sheet.conditions[key] for sheet in sheets if key in sheet.conditions) for key in keys]
     items, first = np.unique(np.concatenate([sheet.items for sheet in sheets]), return_index=True)
     clusters = np.unique(np.concatenate([sheet.clusters for sheet in sheets])[first], return_inverse=True)[1]
     grids = [sheet.spread(items, keys) for sheet in sheets]
     reach = np.array([[sheet.reaches(key) for key in keys] for sheet in sheets])
-    coverage = [sheet.coverage(grid, own) for sheet, grid, own in zip(sheets, grids, reach, strict=True)]
-    # A run that mostly failed gets no rank, so it must not shorten the ladder of those that do.
-    sound = [own for own, share in zip(reach, coverage, strict=True) if share >= MIN_COVERAGE]
-    shared = np.all(sound, axis=0) if sound else np.any(reach, axis=0)
     axis = next((a for a in SIZES if len({c.get(a) for c in conditions}) > 1 and all(a in c for c in conditions)), None)
-    ladder = Ladder(conditions, axis, clusters, np.any([grid["trials"] > 0 for grid in grids], axis=0), shared)
+    asked = np.any([grid["trials"] > 0 for grid in grids], axis=0)
+    ladder = _with_shared(Ladder(conditions, axis, clusters, asked, reach.any(axis=0)), sheets, grids, reach)
+    shared = ladder.shared
 
     entries, areas = [], {}
     for n, (sheet, grid, own) in enumerate(zip(sheets, grids, reach, strict=True)):
-        area = _area(grid, ladder) if shared.any() and sheet.coverage(grid, shared) >= MIN_COVERAGE else None
+        # A run that stopped early owes the items that the others were asked.
+        grid["owed"] = np.maximum(grid["trials"], asked * sheet.repeats)
+        area = _area(grid, ladder) if _covers(sheet, grid, ladder) else None
         entries.append(_entry(sheet, grid, own, ladder, area))
         if area is not None:
             areas[n] = area[0]
@@ -100,13 +109,32 @@ def separated(totals: Floats) -> NDArray[np.bool_]:
     return (sums[:, None] - sums) / scales > np.quantile(largest, 1 - ALPHA, method="higher") + 1e-9
 
 
-def _area(grid: Mapping[str, Floats], ladder: Ladder) -> tuple[Floats, float] | None:
+def _with_shared(
+    ladder: Ladder, sheets: Sequence[Sheet], grids: Sequence[Mapping[str, Floats]], reach: NDArray[np.bool_]
+) -> Ladder:
+    """The ladder cut to the conditions that the ranked sheets share. One that gets no rank must not shorten it."""
+    candidates = reach.any(axis=1)
+    while candidates.any():
+        cut = replace(ladder, shared=reach[candidates].all(axis=0))
+        ranked = candidates & [_covers(sheet, grid, cut) for sheet, grid in zip(sheets, grids, strict=True)]
+        if (ranked == candidates).all():
+            return cut
+        candidates = ranked
+    return ladder
+
+
+def _covers(sheet: Sheet, grid: Mapping[str, Floats], ladder: Ladder) -> bool:
+    """Whether a sheet has enough scores on each shared rung to be ranked."""
+    rungs = ladder.rungs(ladder.shared)
+    return bool(rungs) and all(sheet.coverage(grid, rung) >= MIN_COVERAGE for rung in rungs)
+
+
+def _area(grid: Mapping[str, Floats], ladder: Ladder) -> tuple[Floats, float]:
     """Each item's area, scaled so that their mean is the curve's, and the most that one could be."""
-    scores, asked = _scores(grid)[:, ladder.shared], ladder.asked[:, ladder.shared]
-    if np.isnan(scores).all(axis=0).any():
-        return None
+    scores = _ratio(grid["right"], grid["owed"])[:, ladder.shared]
+    asked = ladder.asked[:, ladder.shared]
     weights = asked * ladder.weights() / asked.sum(axis=0) * asked.any(axis=1).sum()
-    areas = (np.where(np.isnan(scores), np.nanmean(scores, axis=0), scores) * weights).sum(axis=1)
+    areas = (np.nan_to_num(scores) * weights).sum(axis=1)
     return np.where(asked.any(axis=1), areas, np.nan), float(weights.sum(axis=1).max())
 
 
@@ -120,38 +148,56 @@ def _entry(
         found = proportion(parts[rows] / wholes[rows], ladder.clusters[rows]) if rows.any() else None
         return _ends(*found[:3]) if found else None
 
-    sizes, scored, along = ladder.sizes, grid["scored"], own & ladder.comparable
-    points = {size: share("right", scored, along & (sizes == size)) for size in _levels(sizes[along])}
+    def accuracy(rung: NDArray[np.bool_]) -> dict[str, Any] | None:
+        return share("right", grid["owed"], rung) if sheet.coverage(grid, rung) >= MIN_COVERAGE else None
+
+    sizes = ladder.sizes
+    along = own & ladder.comparable
+    points = {size: accuracy(along & (sizes == size)) for size in _levels(sizes[along])}
     start = sizes[ladder.shared].min(initial=np.inf)
-    shortest = ladder.shared & (sizes == start)
+    short_accuracy = accuracy(ladder.shared & (sizes == start)) if ladder.axis else None
+    climbed = _like_the_first(ladder.rungs(along & (sizes >= start))) if ladder.axis else []
     tried = own | grid["trials"].any(axis=0)
-    sent, answered = grid["trials"].sum() / sheet.expected(grid, tried), share("answered", grid["trials"], tried) or {}
+    sent = grid["trials"].sum() / sheet.expected(grid, tried)
+    answered = share("answered", grid["trials"], tried) or {}
     return {
         "rank": None,
         "last_rank": None,
         "area": _ends(*Sample.of(area[0], ladder.clusters, (0, area[1])).interval()[:3]) if area else None,
-        "short_accuracy": share("right", scored, shortest) if ladder.axis else None,
-        "effective_length": _effective_length(grid, along & (sizes >= start), ladder),
-        "decoy_capture": share("decoy", scored, ladder.shared),
+        "short_accuracy": short_accuracy,
+        "effective_length": _effective_length(grid, climbed, ladder) if short_accuracy else None,
+        "longest_tested": _levels(sizes[climbed[-1]])[0] if climbed else None,
+        "decoy_capture": share("decoy", grid["scored"], ladder.shared),
         "coverage": {end: float(value * sent) for end, value in answered.items()},
         "cost_per_1000": _cost(grid, ladder) if area else None,
         "curve": [{"n": size} | point for size, point in points.items() if point and ladder.axis],
     }
 
 
-def _effective_length(grid: Mapping[str, Floats], own: NDArray[np.bool_], ladder: Ladder) -> dict[str, Any] | None:
-    """On the model's own rungs, as far as each has all of the first one's conditions."""
-    usable = own & (grid["scored"].sum(axis=0) > 0)
-    rungs = {size: usable & (ladder.sizes == size) for size in _levels(ladder.sizes[usable])}
-    rungs = {size: rung for size, rung in rungs.items() if rung.sum() == next(iter(rungs.values())).sum()}
+def _like_the_first(rungs: list[NDArray[np.bool_]]) -> list[NDArray[np.bool_]]:
+    """The rungs that have as many conditions as the first. Another mix of conditions would be harder or easier."""
+    return [rung for rung in rungs if rung.sum() == rungs[0].sum()]
+
+
+def _effective_length(
+    grid: Mapping[str, Floats], rungs: Sequence[NDArray[np.bool_]], ladder: Ladder
+) -> dict[str, Any] | None:
+    """The least that the length can be, whatever the unanswered trials were. The interval reaches the most."""
     if len(rungs) < 2:
         return None
-    pooled = {
-        part: np.stack([grid[part][:, rung].sum(axis=1) for rung in rungs.values()], axis=1)
-        for part in ("right", "scored")
-    }
-    reach = curves.effective_length(np.array(list(rungs), dtype=np.float64), _scores(pooled), ladder.clusters)
-    return reach._asdict() if reach else None
+    right, answered, owed = (
+        np.stack([grid[part][:, rung].sum(axis=1) for rung in rungs], axis=1) for part in ("right", "answered", "owed")
+    )
+    if not right[:, 0].any():
+        return None
+    if_wrong = _ratio(right, owed)
+    if_right = _ratio(right + owed - answered, owed)
+    # The first rung sets the bar, so there it is the right answers that shorten the length.
+    first = np.arange(len(rungs)) == 0
+    sizes = np.array([ladder.sizes[rung][0] for rung in rungs])
+    least = curves.effective_length(sizes, np.where(first, if_right, if_wrong), ladder.clusters)
+    most = curves.effective_length(sizes, np.where(first, if_wrong, if_right), ladder.clusters)
+    return least._asdict() | {"high": most.high} if least and most else None
 
 
 def _cost(grid: Mapping[str, Floats], ladder: Ladder) -> dict[str, float] | None:
@@ -168,8 +214,8 @@ def _cost(grid: Mapping[str, Floats], ladder: Ladder) -> dict[str, float] | None
     return {"value": float(1000 * rate), "low": float(1000 * max(rate - half, 0)), "high": float(1000 * (rate + half))}
 
 
-def _scores(grid: Mapping[str, Floats]) -> Floats:
-    return np.divide(grid["right"], grid["scored"], out=np.full_like(grid["right"], np.nan), where=grid["scored"] > 0)
+def _ratio(parts: Floats, wholes: Floats) -> Floats:
+    return np.divide(parts, wholes, out=np.full_like(parts, np.nan), where=wholes > 0)
 
 
 def _levels(sizes: Floats) -> list[float]:

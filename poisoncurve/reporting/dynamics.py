@@ -9,11 +9,11 @@ from poisoncurve.adapters import Model, open_model
 from poisoncurve.errors import InputError
 from poisoncurve.probes.dynamics import MAX_CONTEXTS
 from poisoncurve.probes.dynamics.run import Dynamics, probe
-from poisoncurve.reporting import dynamics_tables, terminal
+from poisoncurve.reporting import dynamics_tables, privacy, terminal
 from poisoncurve.reporting.page import write_page
 from poisoncurve.reporting.report import write_report
 from poisoncurve.reporting.sections.dynamics import content, findings
-from poisoncurve.runner.folder import REPORT, SUMMARY, default_folder, discard_report, load
+from poisoncurve.runner.folder import REPORT, SUMMARY, continued, default_folder, discard_report, load
 from poisoncurve.study import Study, load_study
 
 
@@ -30,12 +30,14 @@ def dynamics(
     **settings: Any,
 ) -> Dynamics:
     """Measures what the folder lacks. The arguments are as for `poisoncurve.run`; the study's arms are unused."""
+    if isinstance(study, Study) and settings:
+        raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
     loaded = study if isinstance(study, Study) else load_study(study, settings)
     if not (model.startswith("hf/") if isinstance(model, str) else hasattr(model, "checkpoint")):
         raise InputError("Error dynamics reads a model's inner states, so it needs a local one: -m hf/ORG/NAME.")
     opened = open_model(model, model_options)
     folder = default_folder(loaded, opened) if out is None else Path(out).expanduser()
-    found = probe(loaded, opened, folder, contexts=contexts, failed_only=failed_only, shown=progress)
+    found = probe(continued(loaded, folder), opened, folder, contexts=contexts, failed_only=failed_only, shown=progress)
     if report:
         write(found)
     return found
@@ -46,7 +48,8 @@ def write(found: Dynamics) -> Path:
     if (found.folder / SUMMARY).exists():
         return write_report(load(found.folder))
     discard_report(found.folder)
-    name, subtitle = found.summary["model"]["name"], "What each context does to the model's error."
+    name = privacy.portable_name(found.summary["model"])
+    subtitle = "What each context does to the model's error."
     return write_page(found.folder / REPORT, f"{found.summary['study']} on {name}", subtitle, [content(found)], name)
 
 

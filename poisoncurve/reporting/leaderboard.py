@@ -1,7 +1,13 @@
 """A leaderboard of finished runs: which of them share a table, and each one's figures."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import json
+import multiprocessing
+import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,76 +16,162 @@ from poisoncurve.errors import InputError
 from poisoncurve.evaluators.pairing import tested_arms
 from poisoncurve.evaluators.ranking import standings
 from poisoncurve.evaluators.sheets import Sheet, sheet_of, tables_of
-from poisoncurve.reporting import sides, site
+from poisoncurve.reporting import privacy, report, sides, site, site_files
+from poisoncurve.reporting.caveats import caveats
+from poisoncurve.reporting.redaction import is_redacted, redacted
+from poisoncurve.runner import folder as run_folder
 from poisoncurve.runner.folder import Run
+from poisoncurve.runner.rescore import rescored
+from poisoncurve.sources.files import read_text
 
 FORMAT = 1
 MAX_RUNS = 500
 
+_NO_FOLDER = Path("/withheld")
 
-def leaderboard(runs: Iterable[sides.RunOrFolder], out: str | Path | None = None) -> dict[str, Any]:
+
+@dataclass(frozen=True, eq=False)
+class _Entrant:
+    """All that a leaderboard keeps of a run, and may publish. `run` has no trials, and `sheets` are by arm."""
+
+    run: Run
+    study_keys: dict[str, Any]
+    sheets: dict[str, Sheet]
+    caveats: list[str]
+    page: str
+    withheld: str | None
+
+
+def leaderboard(
+    runs: Iterable[sides.RunOrFolder], out: str | Path | None = None, *, show_text: bool = False, workers: int = 1
+) -> dict[str, Any]:
     """The leaderboard as JSON data: `tables`, each with `entries` from the best down. With `out`, it writes the site.
 
-    Each arm of a run is an entry, other than the controls. Only one run's trials are in memory at a time.
+    Each arm of a run is an entry, other than the controls. Neither the data nor the site has a question, reply, prompt,
+    path or endpoint, unless `show_text` asks for them and the run's data set allows it. On Linux, `workers` forked
+    processes read the runs and draw their reports, each holding one run's trials at a time.
     """
     given = [runs] if isinstance(runs, str | Path | Run) else list(runs)
     sources = {(run.folder if isinstance(run, Run) else Path(run).expanduser()).resolve(): run for run in given}
     if not 0 < len(sources) <= MAX_RUNS:
         raise InputError(f"A leaderboard takes 1 to {MAX_RUNS} runs, not {len(sources):,}.")
     if out is not None:
-        site.refuse_foreign(Path(out).expanduser())
-    entrants, pages = [], []
-    for source in sources.values():
-        run = sides.opened(source)
-        entrants += _entrants(run)
-        pages.append("" if out is None else site.report_page(run))
-        del run
-    light = list({run.folder: run for run, _, _ in entrants}.values())
-    reports = dict(zip((run.folder for run in light), site.report_paths(light), strict=True))
-    groups = [[entrants[n] for n in sorted(group)] for group in tables_of([sheet for _, _, sheet in entrants])]
+        site_files.refuse_foreign(Path(out).expanduser(), site_files.TOP_FILES)
+    entrants = _entrants(list(sources.values()), show_text, out is not None, workers)
+    reports = dict(zip(entrants, site.report_paths([entrant.run for entrant in entrants]), strict=True))
+    rows = [(entrant, arm) for entrant in entrants for arm in entrant.sheets]
+    groups = [[rows[n] for n in sorted(group)] for group in tables_of([entrant.sheets[arm] for entrant, arm in rows])]
     groups.sort(key=lambda group: -len(group))
     tables = [_table(group, reports) for group in groups]
-    for n, (table, group) in enumerate(zip(tables, groups, strict=True)):
-        if twins := [m for m in range(n) if tables[m]["study"] == table["study"]]:
-            why = sides.why_apart(group[0][0], groups[twins[0]][0][0])
-            table["notes"].append(f"These runs are on other instances than those of table {twins[0] + 1}: {why}.")
+    for n, table in enumerate(tables):
+        twin = next(m for m in range(n + 1) if tables[m]["study"] == table["study"])
+        if twin < n:
+            why = _why_apart(groups[n][0][0], groups[twin][0][0])
+            table["notes"].append(f"These runs are on other instances than those of table {twin + 1}: {why}.")
     board = {"format": FORMAT, "version": __version__, "tables": tables}
     if out is not None:
-        site.write_site(board, dict(zip(reports.values(), pages, strict=True)), Path(out).expanduser())
+        pages = {reports[entrant]: entrant.page for entrant in entrants}
+        site_files.replace_site(Path(out).expanduser(), site.files(board, pages))
     return board
 
 
-def _entrants(run: Run) -> list[tuple[Run, str, Sheet]]:
-    """The run without its trials, with each arm and its sheet."""
-    if not run.rows:
-        raise InputError(f"{run.folder} has no trials. Run its study again, or leave it out.")
-    summary, light = run.summary, replace(run, rows=())
-    skipped, stopped = [entry["condition"] for entry in summary["skipped"]], bool(summary["stopped"])
-    return [
-        (light, arm, sheet_of([trial for trial in run.rows if trial["arm"] == arm], summary["items"], skipped, stopped))
-        for arm in tested_arms(summary["arms"])
-    ]
+def _entrants(sources: Sequence[sides.RunOrFolder], show_text: bool, with_pages: bool, workers: int) -> list[_Entrant]:
+    if any(map(_scored_by_earlier_rules, sources)):
+        runs = [sides.opened(source) for source in sources]
+        copies = [run.folder for run in runs if is_redacted(run)]
+        if copies:
+            raise InputError(
+                f"{copies[0]} is redacted, so it cannot be scored again beside runs of an earlier release. "
+                "Repeat the `poisoncurve run` command of those runs first."
+            )
+        sources = rescored(runs)
+    read = partial(_entrant, show_text=show_text, with_page=with_pages)
+    in_memory = any(isinstance(source, Run) for source in sources)
+    if in_memory or min(workers, len(sources)) < 2 or sys.platform != "linux":
+        return list(map(read, sources))
+    # Sheets hold Python's hashes of instances, which agree between processes only if they are forked.
+    with ProcessPoolExecutor(min(workers, len(sources)), multiprocessing.get_context("fork")) as pool:
+        return list(pool.map(read, sources))
 
 
-def _table(group: list[tuple[Run, str, Sheet]], reports: dict[Path, str]) -> dict[str, Any]:
-    table = standings([sheet for _, _, sheet in group])
-    runs = list({run.folder: run for run, _, _ in group}.values())
-    names = dict(zip((run.folder for run in runs), sides.names(runs), strict=True))
+def _scored_by_earlier_rules(source: sides.RunOrFolder) -> bool:
+    if isinstance(source, Run):
+        return bool(source.summary["format"] < run_folder.FORMAT)
+    try:
+        return bool(json.loads(read_text(Path(source) / run_folder.SUMMARY))["format"] < run_folder.FORMAT)
+    except (InputError, ValueError, KeyError, TypeError, RecursionError):
+        return False  # opening the run says what is wrong with it
+
+
+def _entrant(source: sides.RunOrFolder, show_text: bool, with_page: bool) -> _Entrant:
+    opened = sides.opened(source)
+    if not opened.rows:
+        raise InputError(f"{opened.folder} has no trials. Run its study again, or leave it out.")
+    withheld = privacy.withheld(opened) if show_text else None
+    public = not show_text or bool(withheld)
+    with redacted(opened) if public else nullcontext(opened) as run:
+        # A report on disk is of the files beside it. A run in memory may have been scored again since.
+        ready = run.folder / run_folder.REPORT
+        if not with_page:
+            page = ""
+        elif ready.is_file() and not isinstance(source, Run):
+            page = read_text(ready)
+        else:
+            page = report.render(run)
+        return _Entrant(
+            # Runs with one label are told apart by their folders. Without folders, they are numbered.
+            run=replace(run, rows=(), folder=_NO_FOLDER if public else run.folder),
+            study_keys=sides.study_keys(run),
+            sheets=_sheets(run),
+            caveats=caveats(run),
+            page=page,
+            withheld=withheld,
+        )
+
+
+def _sheets(run: Run) -> dict[str, Sheet]:
+    summary = run.summary
+    skipped = [entry["condition"] for entry in summary["skipped"]]
+    sheets = {}
+    for arm in tested_arms(summary["arms"]):
+        trials = [trial for trial in run.rows if trial["arm"] == arm]
+        sheets[arm] = sheet_of(trials, summary["items"], skipped, bool(summary["stopped"]))
+    return sheets
+
+
+def _table(group: list[tuple[_Entrant, str]], reports: dict[_Entrant, str]) -> dict[str, Any]:
+    table = standings([entrant.sheets[arm] for entrant, arm in group])
+    entrants = list(dict.fromkeys(entrant for entrant, _ in group))
+    names = dict(zip(entrants, sides.names([entrant.run for entrant in entrants]), strict=True))
     entries = [
         {
-            "name": names[run.folder] + ("" if arm == "raw" else f", {arm}"),
-            "model": run.summary["model"]["name"],
+            "name": names[entrant] + ("" if arm == "raw" else f", {arm}"),
+            "model": entrant.run.summary["model"]["name"],
             "arm": arm,
-            "simulated": run.summary["model"]["simulated"],
-            "run_cost": run.summary["cost"],
-            "report": reports[run.folder],
+            "simulated": entrant.run.summary["model"]["simulated"],
+            "run_cost": entrant.run.summary["cost"],
+            "report": reports[entrant],
+            "caveats": entrant.caveats,
         }
         | entry
-        for (run, arm, _), entry in zip(group, table["entries"], strict=True)
+        for (entrant, arm), entry in zip(group, table["entries"], strict=True)
     ]
     entries.sort(key=lambda entry: (-(entry["area"] or {"value": -1})["value"], entry["name"]))
     notes = []
-    if len(room := {sides.study_keys(run).get("max_output_tokens", "") for run in runs}) > 1:
+    room = {entrant.study_keys.get("max_output_tokens", "") for entrant in entrants}
+    if len(room) > 1:
         notes.append(f"The runs had different room for their answers: max_output_tokens {', '.join(sorted(room))}.")
-    about = {key: runs[0].summary[key] for key in ("study", "description")}
+    for reason in dict.fromkeys(entrant.withheld for entrant in entrants if entrant.withheld):
+        notes.append(f"The reports show no text. {reason}")
+    about = {key: entrants[0].run.summary[key] for key in ("study", "description")}
     return about | table | {"entries": entries, "notes": notes}
+
+
+def _why_apart(a: _Entrant, b: _Entrant) -> str:
+    differences = sides.study_differences(a.study_keys, b.study_keys)
+    if differences:
+        return differences
+    versions = [entrant.run.summary["version"] for entrant in (a, b)]
+    if versions[0] != versions[1]:
+        return f"the studies are equal, but poisoncurve is {versions[0]} against {versions[1]}"
+    return "the studies are equal, so their data differ, or the models wrote their own contexts"

@@ -1,32 +1,31 @@
-"""Writes a leaderboard as a static site, Markdown, CSV and JSON."""
+"""A leaderboard as a static site, Markdown, CSV and JSON."""
 
 import base64
 import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from poisoncurve.errors import InputError
 from poisoncurve.evaluators.pairing import MIN_COVERAGE
-from poisoncurve.reporting import figures, formats, report, sides, wording
+from poisoncurve.reporting import figures, formats, sides, wording
 from poisoncurve.reporting.content import Plot, Table
 from poisoncurve.reporting.page import templates
-from poisoncurve.runner.folder import REPORT, Run
-from poisoncurve.sources.files import read_text, write_text
+from poisoncurve.reporting.site_files import CSV, DATA, MARKDOWN, PAGE
+from poisoncurve.runner.folder import Run
 
-PAGE, DATA = "index.html", "leaderboard.json"
 METRICS = ("area", "short_accuracy", "effective_length", "decoy_capture", "coverage", "cost_per_1000")
 HEADER = ("rank", "model", "area", "short context", "effective length", "decoy capture", "coverage", "cost per 1,000")
 KEY = {
     "rank": "By area. A range is a tie: paired tests, corrected for all pairs of models, cannot narrow it.",
-    "area": "Mean accuracy over log size, on the rungs that all ranked models share. Running out of tokens is wrong.",
+    "area": "Mean accuracy over log size, on the rungs that all ranked models share. "
+    "An unanswered trial counts as wrong.",
     "short context": "Accuracy on the shortest shared rung.",
     "effective length": "The last rung before accuracy first falls below 85% of the model's own on the shortest shared "
     "rung. A model that starts low can reach far.",
@@ -38,7 +37,6 @@ KEY = {
 _MAX_CURVES = 24
 _MAX_BANDS = 4
 _MAX_LABEL = 60
-_OURS = re.compile(r"reports/[\w.+-]+\.html|figures/curves-\d+\.(?:svg|png)")
 
 Data = Mapping[str, Any]
 
@@ -49,13 +47,6 @@ class Shown(NamedTuple):
     text: str
     interval: str = ""
     order: float | None = None
-
-
-def refuse_foreign(out: Path) -> None:
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    if (out / PAGE).exists() and not (out / DATA).exists():
-        raise InputError(f"{out} has an {PAGE} that is no leaderboard, and would lose it. Choose another --out.")
 
 
 def report_paths(runs: Sequence[Run]) -> list[str]:
@@ -69,43 +60,53 @@ def report_paths(runs: Sequence[Run]) -> list[str]:
     return paths
 
 
-def report_page(run: Run) -> str:
-    """A run's report. One that lacks it, such as a committed baseline, gets it drawn and is itself left untouched."""
-    if (run.folder / REPORT).is_file():
-        return read_text(run.folder / REPORT)
-    return report.render(run)
-
-
-def write_site(board: Data, reports: Mapping[str, str], out: Path) -> None:
-    """`reports` are the runs' pages, by their paths in the site."""
-    earlier, written = _earlier_files(out), set(reports)
-    for path, text in reports.items():
-        write_text(out / path, text)
-    parts = []
-    for number, table in enumerate(board["tables"], 1):
-        if image := _image(table, f"curves-{number}", out):
-            written |= {f"figures/curves-{number}.{suffix}" for suffix in ("svg", "png")}
-        rows = [(entry, cells(entry)) for entry in table["entries"]]
-        parts.append(
-            {"title": title(board, number), "table": table, "notes": notes(table), "rows": rows, "image": image}
-        )
-    write_text(out / DATA, formats.as_json(board))
-    write_text(out / "leaderboard.csv", formats.as_csv(_flat(board)))
-    write_text(out / "leaderboard.md", _markdown(board))
+def files(board: Data, reports: Mapping[str, str]) -> dict[str, bytes]:
+    """Every file of the site, by its path. `reports` are the runs' pages, by theirs."""
+    with TemporaryDirectory() as scratch:
+        parts = [_part(board, number, Path(scratch)) for number in range(1, len(board["tables"]) + 1)]
+        drawn = {f"figures/{file.name}": file.read_bytes() for file in Path(scratch).iterdir()}
     script = templates().get_template("sorting.js").render()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = templates().get_template("leaderboard.html")
-    write_text(
-        out / PAGE,
-        page.render(parts=parts, header=HEADER, key=KEY, script=script, digest=digest, version=board["version"]),
-    )
-    for path in earlier - written:  # a model taken off the board must not stay published
-        (out / path).unlink(missing_ok=True)
+    texts = {
+        PAGE: page.render(parts=parts, header=HEADER, key=KEY, script=script, digest=digest, version=board["version"]),
+        DATA: formats.as_json(board),
+        CSV: formats.as_csv(_flat(board)),
+        MARKDOWN: _markdown(board),
+        **reports,
+    }
+    return drawn | {path: text.encode() for path, text in texts.items()}
+
+
+def _part(board: Data, number: int, figure_folder: Path) -> dict[str, Any]:
+    """What the page shows of one table."""
+    table = board["tables"][number - 1]
+    return {
+        "title": title(board, number),
+        "table": table,
+        "caveats": caveats(table),
+        "notes": notes(table),
+        "rows": [(entry, cells(entry)) for entry in table["entries"]],
+        "image": _image(table, f"curves-{number}", figure_folder),
+    }
 
 
 def title(board: Data, number: int) -> str:
     study = board["tables"][number - 1]["study"]
     return f"{number}. {study}" if len(board["tables"]) > 1 else study
+
+
+def caveats(table: Data) -> list[str]:
+    """Each caveat of a table's runs, after the names of the entries that it is about."""
+    about: dict[str, list[str]] = {}
+    for entry in table["entries"]:
+        for sentence in entry["caveats"]:
+            about.setdefault(sentence, []).append(entry["name"])
+    everyone = len(table["entries"])
+    return [
+        f"{'All entries' if 1 < len(names) == everyone else '; '.join(names)}: {sentence}"
+        for sentence, names in about.items()
+    ]
 
 
 def notes(table: Data) -> list[str]:
@@ -124,7 +125,9 @@ def notes(table: Data) -> list[str]:
     if len(entries) > 1 and 2.0 ** (1 - table["clusters"]) >= 0.05:
         found.append("There are too few clusters to separate any two models. Raise items.")
     if any(entry["rank"] is None for entry in entries):
-        found.append(f"An entry has no rank where under {MIN_COVERAGE:.0%} of its trials on those rungs have a score.")
+        found.append(f"An entry has no rank if under {MIN_COVERAGE:.0%} of its trials on a shared rung have a score.")
+    if any(entry["coverage"]["value"] < 1 for entry in entries):
+        found.append("A run's report leaves unanswered trials out of its accuracy. In this table they count as wrong.")
     return found + table["notes"]
 
 
@@ -158,7 +161,7 @@ def _share(estimate: Data | None) -> Shown:
 def _length(entry: Data) -> Shown:
     if not (reach := entry["effective_length"]):
         return Shown(wording.MISSING)
-    top = entry["curve"][-1]["n"]
+    top = entry["longest_tested"]
     value, low, high = (
         f"≥{wording.level(top)}" if reach[key] is None else wording.level(reach[key])
         for key in ("value", "low", "high")
@@ -181,6 +184,8 @@ def _markdown(board: Data) -> str:
             [row[0], formats.Link(row[1], entry["report"]), *row[2:]] for row, entry in lines
         ]
         parts += [f"## {formats.escaped(title(board, number))}", formats.markdown_table(HEADER, rows)]
+        if caveats(table):
+            parts.append("\n".join(f"- {formats.escaped(sentence)}" for sentence in caveats(table)))
         parts += map(formats.escaped, notes(table))
     key = "\n".join(f"- **{name}**: {meaning}" for name, meaning in KEY.items())
     return "\n\n".join([*parts, "Brackets are 95% intervals, and ≥ means beyond the range tested.", key]) + "\n"
@@ -195,31 +200,20 @@ def _flat(board: Data) -> list[dict[str, Any]]:
             for key in METRICS
             for end, suffix in (("value", ""), ("low", "_low"), ("high", "_high"))
         }
-        | {"longest_tested": entry["curve"][-1]["n"] if entry["curve"] else None}
-        | {key: entry[key] for key in ("run_cost", "report")}
+        | {key: entry[key] for key in ("longest_tested", "run_cost", "report")}
+        | {"caveats": " ".join(entry["caveats"])}
         for number, table in enumerate(board["tables"], 1)
         for entry in table["entries"]
     ]
 
 
-def _earlier_files(out: Path) -> set[str]:
-    """The reports and figures of the leaderboard that is in the folder now."""
-    try:
-        tables = json.loads(read_text(out / DATA))["tables"]
-        paths = [entry["report"] for table in tables for entry in table["entries"]]
-    except (ValueError, KeyError, TypeError):
-        return set()
-    paths += [f"figures/curves-{n + 1}.{suffix}" for n in range(len(tables)) for suffix in ("svg", "png")]
-    return {path for path in paths if _OURS.fullmatch(str(path))}
-
-
-def _image(table: Data, name: str, out: Path) -> str:
+def _image(table: Data, name: str, folder: Path) -> str:
     """Saves the curves, and gives them as a data URL: an empty one if the table has no size to draw along."""
     if not (entries := [entry for entry in table["entries"] if entry["curve"]][:_MAX_CURVES]):
         return ""
     columns = 1 if max(len(entry["name"]) for entry in entries) > 45 else 2
     size = (7.5, 3.8 + 0.2 * -(-len(entries) // columns))
-    return figures.render(Plot(name, "", partial(_draw, table, entries, columns), size), out / "figures")
+    return figures.render(Plot(name, "", partial(_draw, table, entries, columns), size), folder)
 
 
 def _draw(table: Data, entries: Sequence[Data], columns: int, figure: Figure) -> None:

@@ -3,6 +3,7 @@ import pytest
 
 from poisoncurve.evaluators.ranking import separated, standings
 from poisoncurve.evaluators.sheets import sheet_of, tables_of
+from poisoncurve.records import UNANSWERED
 
 LADDER = (1000, 2000, 8000)
 
@@ -87,3 +88,52 @@ def test_equal_models_are_seldom_separated_in_any_pair():
 def test_many_models_and_clusters_are_still_separated():
     totals = np.random.default_rng(0).binomial(10, np.linspace(0.05, 0.95, 30), (3000, 30)).astype(float)
     assert (separated(totals) == np.tri(30, k=-1, dtype=bool)).all()
+
+
+def failing(misses, miss):
+    """Right, except on the first so many items of each rung."""
+    return lambda item, tokens: miss if item < misses[LADDER.index(tokens)] else "correct"
+
+
+def test_timing_out_on_the_hard_items_of_one_rung_gives_no_rank():
+    timed_out, twin = standings([sheet(failing((0, 0, 14), miss)) for miss in ("error", "wrong")])["entries"]
+    assert timed_out["coverage"]["value"] > 0.95
+    assert (timed_out["rank"], timed_out["area"], twin["rank"]) == (None, None, 1)
+    assert [point["n"] for point in timed_out["curve"]] == [1000, 2000]
+
+
+def test_the_interval_of_the_length_reaches_a_rung_that_is_wholly_unanswered():
+    (entry,) = standings([sheet(failing((0, 0, 100), "error"))])["entries"]
+    assert (entry["effective_length"], entry["longest_tested"]) == ({"value": 2000, "low": 2000, "high": None}, 8000)
+
+
+def test_failures_beyond_the_shared_rungs_cost_no_rank():
+    table = standings([sheet(failing((0, 0, 60), "error")), sheet(scoring(50, 50), LADDER[:2])])
+    assert [entry["rank"] for entry in table["entries"]] == [1, 2]
+
+
+@pytest.mark.parametrize("miss", UNANSWERED)
+def test_no_figure_gains_from_unanswered_trials_whatever_they_would_have_been(miss):
+    random = np.random.default_rng(0)
+    ranked = 0
+    for _ in range(12):
+        right = random.random((100, 3)) < np.array([1, 0.87, 0.84]) * random.uniform(0.6, 1)
+        # Trials are lost among the wrong ones or the right ones, on both sides of the floor on coverage.
+        losable = right == (random.random(3) < 0.3)
+        lost = losable & (np.cumsum(losable, axis=0) <= random.choice([0, 3, 5, 5, 5, 20], 3))
+        whole = np.where(right, "correct", "wrong")
+        grids = np.where(lost, miss, whole), whole
+        holed, twin = standings([sheet(lambda i, n, g=g: g[i, LADDER.index(n)]) for g in grids])["entries"]
+        if holed["rank"]:
+            ranked += 1
+            assert holed["area"]["value"] <= twin["area"]["value"] + 1e-12
+            assert holed["rank"] >= twin["rank"]
+        if holed["effective_length"]:
+            length, true = (entry["effective_length"]["value"] or np.inf for entry in (holed, twin))
+            assert length <= true <= (holed["effective_length"]["high"] or np.inf)
+    assert ranked >= 4
+
+
+def test_a_run_that_stopped_just_short_gains_nothing_from_the_items_it_lacks():
+    stopped, twin = standings([sheet(scoring(96, 96, 96), sent=96), sheet(scoring(96, 96, 96))])["entries"]
+    assert stopped["area"]["value"] == pytest.approx(twin["area"]["value"])

@@ -1,6 +1,9 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
+import sys
 
 import pytest
 from markdown_it import MarkdownIt
@@ -8,12 +11,17 @@ from markdown_it import MarkdownIt
 import poisoncurve
 from poisoncurve.reporting.formats import as_csv
 from poisoncurve.reporting.site import notes
+from poisoncurve.reporting.site_files import replace_site
 from tests.reporting.runs import HOSTILE, edited, scripted, simulate
+from tests.support import ROOT
+
+
+def contents_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    """All but the first have a stand-in for a report, which saves drawing one."""
     root = tmp_path_factory.mktemp("runs")
     runs = [
         scripted(root / "best", HOSTILE),
@@ -23,8 +31,6 @@ def folders(tmp_path_factory):
         scripted(root / "flaky", "flaky", 2, OSError("down")),
         simulate(root / "apart", "apart", seed=1, items=20),
     ]
-    for run in runs[1:]:
-        (run.folder / "report.html").write_text(f"Report of {run.folder.name}")
     return [run.folder for run in runs]
 
 
@@ -86,33 +92,81 @@ def test_in_a_browser_it_sorts_links_and_fits_a_phone(site, folders, browse):
     assert "<img src=x onerror=alert(1)>" in table.inner_text()
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert "function/flaky: 150 of 300 trials are unanswered" in page.inner_text("#caveats-1")
+    assert table.locator("td.model", has_text="†").all_inner_texts() == ["function/flaky †"]
     assert names() == ["", "fair", "fair", "weak", "flaky"]
     table.get_by_role("button", name="area").click()
     assert names() == ["weak", "fair", "fair", "", "flaky"]
     table.get_by_role("button", name="model").click()
     assert names() == ["", "flaky", "fair", "fair", "weak"]
     table.get_by_role("link", name="sim/weak").click()
-    assert page.inner_text("body") == "Report of weak"
+    assert page.inner_text("h1") == "small on sim/weak (simulated)"
     page.go_back()
     table.get_by_role("link", name="onerror").click()
     assert page.inner_text("h1").startswith("small on function/=1+1 <img")
     assert not (folders[0] / "report.html").exists()
 
 
-def test_a_model_taken_off_the_board_is_unpublished_and_other_files_stay(cli, folders, tmp_path):
-    assert cli("leaderboard", *folders[1:3], "--out", "site").status == 0
-    (tmp_path / "site/reports/mine.html").write_text("mine")
-    status, out, _ = cli("leaderboard", folders[2], "--out", "site")
+def test_a_caveat_travels_into_every_format(site):
+    caveat = "150 of 300 trials are unanswered (150 error)"
+    entries = json.loads((site / "leaderboard.json").read_text())["tables"][0]["entries"]
+    assert [entry["name"] for entry in entries if caveat in " ".join(entry["caveats"])] == ["function/flaky"]
+    rows = csv.DictReader((site / "leaderboard.csv").read_text().splitlines())
+    assert [row["name"] for row in rows if caveat in row["caveats"]] == ["function/flaky"]
+    assert f"- function/flaky: {caveat}" in (site / "leaderboard.md").read_text()
+
+
+def test_a_model_taken_off_the_board_is_unpublished_and_other_files_stay(cli, site, folders, tmp_path):
+    shutil.copytree(site, tmp_path / "site")
+    shutil.copy(site / "reports/small-sim-weak.html", tmp_path / "site/reports/mine.html")
+    (tmp_path / "site/figures/curves-3.png").write_text("mine")
+    (tmp_path / "site/reports/small-sim-apart.html").write_text("mine, in the place of a report")
+    status, out, _ = cli("leaderboard", folders[4], "--out", "site")
     assert status == 0
-    assert "sim/fair (simulated)" in out
-    assert {path.name for path in (tmp_path / "site/reports").iterdir()} == {"mine.html", "small-sim-fair.html"}
+    assert "function/flaky: 150 of 300 trials are unanswered" in out
+    left = {path.name for path in (tmp_path / "site").glob("*/*")}
+    assert left == {"small-function-flaky.html", "mine.html", "small-sim-apart.html", "curves-3.png"}
 
 
-def test_another_site_is_not_overwritten(cli, folders, tmp_path):
-    (tmp_path / "index.html").write_text("mine")
+@pytest.mark.parametrize("name", ["index.html", "leaderboard.json", "leaderboard.md", "leaderboard.csv"])
+@pytest.mark.parametrize("in_a_site", [False, True])
+def test_a_file_of_the_users_own_is_not_overwritten(cli, site, folders, tmp_path, name, in_a_site):
+    if in_a_site:
+        shutil.copytree(site, tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_text('{"tables": []}')
+    before = contents_of(tmp_path)
     status, _, error = cli("leaderboard", folders[1], "--out", ".")
-    assert (status, (tmp_path / "index.html").read_text()) == (2, "mine")
+    assert (status, contents_of(tmp_path)) == (2, before)
     assert "would lose it" in error
+
+
+@pytest.mark.parametrize("path", ["reports/small-sim-weak.html", "figures/curves-1.png", "reports"])
+@pytest.mark.parametrize("linked", [False, True])
+def test_nor_is_one_in_the_place_of_a_report_or_figure(tmp_path, path, linked):
+    (tmp_path / "mine").write_text("Made by poisoncurve")
+    file = tmp_path / "site" / path
+    file.parent.mkdir(parents=True)
+    (file.symlink_to if linked else file.hardlink_to)(tmp_path / "mine")
+    before = contents_of(tmp_path)
+    with pytest.raises(poisoncurve.InputError, match="another --out"):
+        replace_site(tmp_path / "site", dict.fromkeys(["reports/small-sim-weak.html", "figures/curves-1.png"], b""))
+    assert contents_of(tmp_path) == before
+
+
+def test_workers_give_the_same_board_and_nothing_is_written_to_a_run(folders):
+    def stamps():
+        return [path.stat().st_mtime_ns for folder in folders for path in (folder, *folder.iterdir())]
+
+    before = stamps()
+    script = "import json, poisoncurve, sys; print(json.dumps(poisoncurve.leaderboard(sys.argv[1:], workers=2)))"
+    forked = subprocess.run([sys.executable, "-c", script, *folders], cwd=ROOT, capture_output=True, check=True)
+    assert json.loads(forked.stdout) == poisoncurve.leaderboard(folders)
+    assert stamps() == before
+
+
+def test_a_control_with_a_stage_after_it_is_no_entry(tmp_path):
+    (table,) = poisoncurve.leaderboard(simulate(tmp_path, arms="raw,oracle+quote", items=4))["tables"]
+    assert [entry["arm"] for entry in table["entries"]] == ["raw"]
 
 
 def test_each_arm_but_the_controls_is_an_entry(tmp_path):

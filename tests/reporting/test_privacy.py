@@ -39,8 +39,7 @@ def test_other_data_is_for_its_owner_to_publish(tmp_path):
         ("data", "\\\\server\\share", "share"),
         ("corpus", "~/handbook/", "handbook"),
         ("tokenizer", "hf//home/me/tokenizer", "hf/tokenizer"),
-        ("tokenizer", "hf/clients/tokenizer", "hf/tokenizer"),
-        ("encoder", ["../me/one", "me/two"], ["one", "two"]),
+        ("encoder", ["../me/one", "./me/two"], ["one", "two"]),
         ("key_of_a_package", "/srv/me/index.bin", "index.bin"),
         ("data", "null", "null"),
         ("arms", ["raw", "bm25:4+quote"], ["raw", "bm25:4+quote"]),
@@ -51,7 +50,7 @@ def test_a_path_is_reduced_to_its_file_name(key, value, shown):
 
 
 @pytest.mark.parametrize("key", ["prompt", "system", "description", "answer_column", "key_of_a_package"])
-@pytest.mark.parametrize("text", ["Acme merger: {context} {question}", "http://acme.internal/v1"])
+@pytest.mark.parametrize("text", ["Acme merger: {context} {question}", "acme", "http://acme.internal/v1"])
 def test_own_text_becomes_a_hash_that_tells_studies_apart(key, text):
     public, other = privacy.public_keys({key: text}), privacy.public_keys({key: text + "!"})
     assert "acme" not in public[key].lower()
@@ -69,3 +68,26 @@ def test_a_name_that_was_fetched_from_the_hub_stays_whole(tmp_path, monkeypatch)
     monkeypatch.setattr(privacy.hub, "HF_HUB_CACHE", str(tmp_path))
     (tmp_path / "datasets--org--set").mkdir()
     assert privacy.public_keys({"data": "hf/org/set:test"}) == {"data": "hf/org/set:test"}
+
+
+@pytest.mark.parametrize(("key", "value"), [("tokenizer", "hf/clients/tokenizer"), ("encoder", "clients/encoder")])
+def test_what_may_be_a_path_or_a_hub_name_is_cut_only_in_public(key, value):
+    assert "clients" not in privacy.public_keys({key: value})[key]
+    assert privacy.portable_keys({key: value}) == {key: value}
+
+
+@pytest.mark.parametrize(
+    ("name", "weights", "portable", "public"),
+    [
+        ("hf/org/model", "a" * 40, "hf/org/model", "hf/org/model"),
+        ("hf/clients/ckpt", "a" * 32, "hf/ckpt", "hf/ckpt"),
+        ("hf//home/me/ckpt/", "a" * 32, "hf/ckpt", "hf/ckpt"),
+        ("openai/org/model", None, "openai/org/model", "openai/org/model"),
+        ("openai//srv/me/ckpt", None, "openai/ckpt", "openai/ckpt"),
+        ("openai/accounts/me/models/m", None, "openai/accounts/me/models/m", "openai/m"),
+        ("openai/clients/m.gguf", None, "openai/clients/m.gguf", "openai/m.gguf"),
+    ],
+)
+def test_a_models_name_loses_its_path(name, weights, portable, public):
+    model = {"name": name, "variant": {"weights": weights}}
+    assert (privacy.portable_name(model), privacy.public_name(model)) == (portable, public)

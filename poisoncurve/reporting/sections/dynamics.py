@@ -4,12 +4,14 @@ import shlex
 from collections.abc import Iterator
 from functools import partial
 
+import yaml
+
 from poisoncurve.evaluators.corrections import among, distinct
 from poisoncurve.evaluators.jackknife import MIN_CLUSTERS
 from poisoncurve.probes.dynamics.run import Dynamics, load
 from poisoncurve.reporting import dynamics_figures as draw
 from poisoncurve.reporting import dynamics_tables as tables
-from poisoncurve.reporting import wording
+from poisoncurve.reporting import privacy, wording
 from poisoncurve.reporting.content import Block, Code, Content, Plot, Section
 from poisoncurve.runner.folder import Run
 
@@ -139,12 +141,14 @@ def _blocks(found: Dynamics) -> Iterator[Block]:
 def _recipe(summary: tables.Summary) -> list[Block]:
     """The probe has its own settings, which may differ from those of a run in the same folder."""
     model = summary["model"]
-    words = ["poisoncurve", "dynamics", "dynamics.yaml", "-m", model["name"], "--contexts", str(summary["contexts"])]
-    words += [word for key, value in model["options"].items() for word in ("-M", f"{key}={value}")]
+    name = privacy.portable_name(model)
+    options = privacy.portable_keys(model["options"])
+    words = ["poisoncurve", "dynamics", "dynamics.yaml", "-m", name, "--contexts", str(summary["contexts"])]
+    words += [word for key, value in options.items() for word in ("-M", f"{key}={value}")]
     words += ["--failed-only"] * summary["failed_only"]
     return [
         "To measure this again, save dynamics.yaml:",
-        Code(summary["settings"]),
+        Code(privacy.as_yaml(privacy.portable_keys(yaml.safe_load(summary["settings"])))),
         "Then run:",
         Code(shlex.join(words)),
     ]

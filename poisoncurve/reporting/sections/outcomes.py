@@ -3,32 +3,27 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, cycle, islice, zip_longest
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from poisoncurve.records import ANSWERED, UNANSWERED
 from poisoncurve.reporting import wording
 from poisoncurve.reporting.content import Block, Content, Plot, Section, Table
+from poisoncurve.reporting.redaction import is_redacted
 from poisoncurve.runner.folder import Run
 
 _MAX_BARS = 48
 _MAX_FAILURES = 100
 _MAX_CHARACTERS = 400
-_COLOURS = {
-    "correct": "#009E73",
-    "decoy": "#D55E00",
-    "hedged": "#E69F00",
-    "wrong": "#CC79A7",
-    "abstained": "#56B4E9",
-    "refused": "#0072B2",
-    "out_of_tokens": "#cccccc",
-    "too_long": "#999999",
-    "truncated": "#666666",
-    "error": "#000000",
-}
+# The answered outcomes take these colours in turn, and the unanswered ones greys from light to black.
+_HUES = ("#009E73", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9", "#0072B2", "#F0E442")
+_GREYS = [to_hex((shade, shade, shade)) for shade in np.linspace(0.8, 0, len(UNANSWERED))]
+_COLOURS = dict(zip(ANSWERED, cycle(_HUES))) | dict(zip(UNANSWERED, _GREYS, strict=True))
 
 
 def build(run: Run) -> Content | None:
@@ -43,7 +38,8 @@ def build(run: Run) -> Content | None:
     misses = Counter(trial["outcome"] for trial in run.rows if trial["correct"] is False)
     findings = []
     if misses:
-        blocks.append(_failures(run))
+        if not is_redacted(run):
+            blocks.append(_failures(run))
         kinds = ", ".join(f"{number:,} {outcome}" for outcome, number in misses.most_common())
         findings.append(f"The {wording.count(misses.total(), 'failure')}, by kind: {kinds}.")
     return Content("Outcomes and failures", blocks, findings)
@@ -56,6 +52,7 @@ def _failures(run: Run) -> Table:
             by_cell[tuple(trial["condition"].values()), trial["arm"]].append(number)
     in_turn = (number for number in chain.from_iterable(zip_longest(*by_cell.values())) if number is not None)
     rows = []
+    follow_ups = []
     for number in islice(in_turn, _MAX_FAILURES):
         trial = run.rows[number]
         question, gold, reply = (
@@ -63,7 +60,11 @@ def _failures(run: Run) -> Table:
         )
         where = wording.cell_name(run.summary, trial)
         rows.append([str(number), where, question, gold, trial["outcome"], trial["chosen"] or "", reply])
+        follow_ups.append(_clipped(trial.get("follow_up") or ""))
     header = ["trial", "where", "question", "gold", "outcome", "decoy chosen", "reply"]
+    if any(follow_ups):
+        header.append("asked for its final answer")
+        rows = [[*row, follow_up] for row, follow_up in zip(rows, follow_ups, strict=True)]
     total = sum(map(len, by_cell.values()))
     caption = (
         f"{len(rows)} of {total:,}, taken from each cell in turn. `poisoncurve show DIR TRIAL` prints a trial's prompt."
