@@ -57,10 +57,10 @@ def measure() -> Iterator[Result]:
         yield _timed("compare, two runs", ["compare", *runs[:2], "--out", root], root / "compare.html")
         yield _timed("check, two runs", ["check", runs[0], "--baseline", runs[1]])
         board, page = ["leaderboard", *runs, "--out", root / "site"], root / "site/index.html"
-        yield _timed(f"leaderboard that draws the missing reports, {RUNS} runs", board, page)
+        yield _timed(f"leaderboard, {RUNS} runs", board, page)
         for folder in runs[1:]:
             shutil.copy(runs[0] / "report.html", folder)
-        yield _timed(f"leaderboard, {RUNS} runs", board, page)
+        yield _timed(f"leaderboard --show-text, which copies the reports, {RUNS} runs", [*board, "--show-text"], page)
 
 
 def _timed(what: str, arguments: list[object], page: Path | None = None) -> Result:

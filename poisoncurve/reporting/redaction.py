@@ -6,9 +6,10 @@ from it can be published, even by a section that knows nothing of privacy.
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,7 +31,6 @@ _TRIAL_KEPT = (
 )
 _TRIAL_TEXTS = ("question", "reply", "chosen", "answer", "follow_up", "served_model", "provider")
 _TRIAL_NOTES = ("facts", "details", "scores")
-_TRIAL_KNOWN = {*_TRIAL_KEPT, *_TRIAL_TEXTS, *_TRIAL_NOTES, "item", "answers", "detail"}
 # Notes of our own arms: those that are one of a few fixed words, and those that are records of their own.
 _NOTE_WORDS = ("stage", "stop", "withheld")
 _NOTE_RECORDS = ("stages", "quotes")
@@ -69,8 +69,7 @@ def redacted(run: Run) -> Iterator[Run]:
     keys = privacy.public_keys(privacy.typed_keys(run))
     levelled = _with_levels(run, privacy.public_keys)
     summary = _public_summary(levelled)
-    item_name = cache(_item_name)
-    rows = [_public_trial(row, item_name) for row in levelled.rows]
+    rows = _public_trials(levelled.rows)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_text(folder / STUDY, privacy.as_yaml(keys))
@@ -210,27 +209,32 @@ def _item_name(item: str) -> str:
     return item if re.fullmatch(r"\d{1,6}|#[\da-f]{16}", item) else f"#{digest(item)[:16]}"
 
 
-def _public_trial(row: Mapping[str, Any], item_name: Callable[[str], str]) -> dict[str, Any]:
-    public = dict(row)
-    public["item"] = item_name(row["item"])
-    public["answers"] = [PRIVATE]
-    public["detail"] = ""
-    for key in _TRIAL_TEXTS:
-        if row.get(key):
-            public[key] = PRIVATE
-    for key in _TRIAL_NOTES:
-        if row[key]:
-            public[key] = _public_notes(row[key])
-    if not _TRIAL_KNOWN.issuperset(row):
-        for key in row.keys() - _TRIAL_KNOWN:
-            public[key] = _public_note(key, row[key])
+def _public_trials(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Field by field, since most fields need no work in any trial, and a run may have millions."""
+    item_name = cache(_item_name)
+    answers = [PRIVATE]
+    public = [{**row, "item": item_name(row["item"]), "answers": answers, "detail": ""} for row in rows]
+    for key in set().union(*rows) - {*_TRIAL_KEPT, "item", "answers", "detail"}:
+        filled = [row for row in public if row.get(key)]
+        if key in _TRIAL_TEXTS:
+            for row in filled:
+                row[key] = PRIVATE
+        elif key not in _TRIAL_NOTES:
+            for row in filled:
+                row[key] = _public_note(key, row[key])
+        elif not _only_numbers([row[key] for row in filled]):
+            for row in filled:
+                row[key] = _public_notes(row[key])
     return public
 
 
-def _public_notes(notes: Mapping[str, Any]) -> Mapping[str, Any]:
+def _only_numbers(notes: Sequence[Mapping[str, Any]]) -> bool:
+    types = set(map(type, chain.from_iterable(one.values() for one in notes)))
+    return types <= _SCALARS and all(_field_name(key) == key for key in set().union(*notes))
+
+
+def _public_notes(notes: Mapping[str, Any]) -> dict[str, Any]:
     """What a generator, an arm or a judge noted. Its code names the notes, but a value may be anyone's text."""
-    if _SCALARS.issuperset(map(type, notes.values())) and all(map(str.isidentifier, notes)):
-        return notes
     # The card of a predictor names checkpoints and conditions, and says nothing without them.
     return {_field_name(key): _public_note(key, value) for key, value in notes.items() if key != "predictor"}
 
@@ -238,7 +242,7 @@ def _public_notes(notes: Mapping[str, Any]) -> Mapping[str, Any]:
 def _public_note(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_public_note(key, part) for part in value]
-    if isinstance(value, dict):  # the keys of an unknown mapping could be answers, as in a count of votes
+    if isinstance(value, Mapping):  # the keys of an unknown mapping could be answers, as in a count of votes
         return _public_notes(value) if key in _NOTE_RECORDS else {}
     if key in _NOTE_WORDS and isinstance(value, str) and _FIELD_NAME.fullmatch(value):
         return value

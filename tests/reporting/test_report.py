@@ -2,6 +2,7 @@ import pytest
 
 import poisoncurve
 from poisoncurve.reporting.report import contents
+from poisoncurve.study import load_study
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></td><script>document.title='run'</script> $x^$ \x1b[31m"
 
@@ -62,3 +63,8 @@ def test_figures_of_earlier_settings_are_removed(tmp_path):
     assert (tmp_path / "figures" / "fits.png").exists()
     poisoncurve.run("quick", "sim/a", tmp_path, decoys=5)
     assert not (tmp_path / "figures" / "fits.png").exists()
+
+
+def test_dynamics_refuses_settings_that_a_loaded_study_would_ignore():
+    with pytest.raises(poisoncurve.InputError, match="items cannot change"):
+        poisoncurve.dynamics(load_study("selection"), items=5)

@@ -6,6 +6,7 @@ from typing import Any
 
 from poisoncurve.reporting import privacy, wording
 from poisoncurve.reporting.content import Block, Code, Content, Section, Table
+from poisoncurve.reporting.redaction import is_redacted
 from poisoncurve.runner.folder import STUDY, Run
 
 
@@ -31,6 +32,8 @@ def build(run: Run) -> Content:
         "Then run:",
         Code(_command(model)),
     ]
+    if is_redacted(run):
+        blocks.append("A value that is marked as private stands for one that only the run's author has.")
     return Content("To reproduce", blocks)
 
 
