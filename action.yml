@@ -15,7 +15,9 @@ inputs:
     description: The model's settings, as -M takes them, one KEY=VALUE a line.
     default: ""
   base-url:
-    description: The endpoint of a compatible server.
+    description: >-
+      The endpoint of a compatible server. It is sent a key only if model-options has key_variable=NAME, which names
+      the environment variable that holds the key.
     default: ""
   max-cost:
     description: The most dollars that this job may spend.
@@ -26,14 +28,23 @@ inputs:
   cache-key:
     description: >-
       Jobs with the same key reuse each other's replies. By default all do, except that a check of a model behind an API
-      asks afresh in each workflow run: that model can change under its name.
+      asks afresh in each workflow run: that model can change under its name. Such a model's stored replies are
+      spot-checked before they are reused. If it has changed the job fails, and a new key starts afresh.
     default: ""
+  public-cache:
+    description: >-
+      A public repository's cache can be read by the workflows of pull requests. So there, a run that names data of its
+      own, a data set or a base-url is cached only if this is true.
+    default: "false"
   baseline:
     description: A committed run to check against. Left empty, there is no check.
     default: ""
   margin:
     description: The drop in accuracy that the check must rule out.
     default: "0.05"
+  partial:
+    description: If true, a run that has only part of the baseline's trials is checked on that part, not incomplete.
+    default: "false"
 
 outputs:
   verdict:
@@ -64,8 +75,22 @@ runs:
         BASE_URL: ${{ inputs.base-url }}
         OUT: ${{ inputs.out }}
         BASELINE: ${{ inputs.baseline }}
+        SET: ${{ inputs.set }}
+        PUBLIC_CACHE: ${{ inputs.public-cache }}
+        PRIVATE_REPOSITORY: ${{ github.event.repository.private }}
       run: |
-        # A local model's replies are stored under its weights. Another's would pass the check whatever it has become.
+        # The folder holds questions, replies and the endpoint, and a stranger's pull request can read a public cache.
+        keys=$(printf '%s\n' "$SET"; if [[ -f $STUDY ]]; then cat "$STUDY"; fi)
+        keys=$(sed -E '/^ *#/d; /^[a-z]+: null$/d' <<<"$keys")
+        own='(^|[^a-z_])(data|dataset|corpus|squad|hotpotqa|essays)["'\'' ]*[:=]'
+        if [[ $PRIVATE_REPOSITORY != true && $PUBLIC_CACHE != true && (-n $BASE_URL || $keys =~ $own) ]]; then
+          echo "::notice::This run may hold private data, so it is not cached. Set public-cache: true to cache it."
+          echo "save=false" >>"$GITHUB_OUTPUT"
+        else
+          echo "save=true" >>"$GITHUB_OUTPUT"
+        fi
+
+        # A local model's replies are stored under its weights. For another, a spot check could miss a small regression.
         if [[ -z $KEY && -n $BASELINE && $MODEL != hf/* ]]; then KEY=$GITHUB_RUN_ID; fi
         # Hashed, since a URL may hold a password, and a cache's key is public and takes no comma.
         hash=$(printf '%s\n' "$KEY" "$STUDY" "$MODEL" "$BASE_URL" "$OUT" | git hash-object --stdin)
@@ -107,7 +132,7 @@ runs:
         if [[ ! -f $OUT/summary.json ]]; then exit $((status ? status : 1)); fi
         echo "status=$status" >>"$GITHUB_OUTPUT"
 
-    - if: always() && inputs.model != ''
+    - if: always() && steps.name.outputs.save == 'true'
       uses: actions/cache/save@v5
       with:
         path: ${{ inputs.out }}
@@ -121,12 +146,19 @@ runs:
         OUT: ${{ inputs.out }}
         BASELINE: ${{ inputs.baseline }}
         MARGIN: ${{ inputs.margin }}
+        PARTIAL: ${{ inputs.partial }}
         RUN_STATUS: ${{ steps.run.outputs.status }}
       run: |
         # With a baseline, the floor on coverage decides whether unanswered trials fail the job.
         if [[ -z $BASELINE ]]; then exit "$RUN_STATUS"; fi
+        options=(--baseline "$BASELINE" --margin "$MARGIN")
+        case $PARTIAL in
+          true) options+=(--partial) ;;
+          false) ;;
+          *) echo "Error: partial must be true or false." >&2; exit 2 ;;
+        esac
         status=0
-        result=$(poisoncurve check "$OUT" --baseline "$BASELINE" --margin "$MARGIN" --json \
+        result=$(poisoncurve check "$OUT" "${options[@]}" --json \
           --markdown "$GITHUB_STEP_SUMMARY" --junit "$OUT/check.xml") || status=$?
         echo "$result"
         echo "verdict=$(sed -n 's/^ "verdict": "\(.*\)",$/\1/p' <<<"$result")" >>"$GITHUB_OUTPUT"

@@ -26,8 +26,8 @@ jobs:
           - name: smollm2-360m
             model: hf/HuggingFaceTB/SmolLM2-360M-Instruct
             options: window=2200
-          - name: gpt-4.1-mini
-            model: openai/gpt-4.1-mini
+          - name: gpt-6-luna
+            model: openai/gpt-6-luna
             options: window=40K
     steps:
       - uses: actions/checkout@v6
@@ -42,16 +42,19 @@ jobs:
           out: runs/${{ matrix.name }}
           # A model is checked once it has a committed baseline.
           baseline: ${{ hashFiles(format('baselines/{0}/summary.json', matrix.name)) && format('baselines/{0}', matrix.name) || '' }}
+      # Whoever can read the repository can download its artifacts, so only the run's numbers go there.
+      - name: Redact the run
+        if: ${{ !cancelled() }}
+        shell: bash
+        env:
+          NAME: ${{ matrix.name }}
+        run: |
+          if [[ -f runs/$NAME/summary.json ]]; then poisoncurve redact "runs/$NAME" --out "redacted/$NAME"; fi
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v7
         with:
           name: run-${{ matrix.name }}
-          path: |
-            runs/*/study.yaml
-            runs/*/trials.jsonl
-            runs/*/summary.json
-            runs/*/report.html
-            runs/*/check.xml
+          path: redacted
           overwrite: true
 
   publish:
@@ -72,15 +75,19 @@ jobs:
         with:
           pattern: run-*
           merge-multiple: true
-          path: runs
+          path: redacted
       - name: Build the leaderboard
         shell: bash
         run: |
-          finished=(runs/*/summary.json)
+          finished=(redacted/*/summary.json)
           poisoncurve leaderboard "${finished[@]%/summary.json}" --out site
           cat site/leaderboard.md >>"$GITHUB_STEP_SUMMARY"
+      # Each attempt names its own artifact: two of one name would fail the deployment of a job that is run again.
       - uses: actions/upload-pages-artifact@v4
         with:
+          name: pages-${{ github.run_attempt }}
           path: site
       - id: deploy
         uses: actions/deploy-pages@v5
+        with:
+          artifact_name: pages-${{ github.run_attempt }}

@@ -28,10 +28,11 @@ def bash(script, folder, **variables):
     return status, dict(line.split("=", 1) for line in (folder / "output").read_text().splitlines())
 
 
-def act(folder, inputs, run_id="1", steps=("name", "run", "check")):
+def act(folder, inputs, run_id="1", steps=("name", "run", "check"), private="true"):
     """The exit status and outputs of the steps after the install."""
     given = {name: spec["default"] for name, spec in ACTION["inputs"].items()} | inputs
     context, outputs = {f"inputs.{name}": value for name, value in given.items()}, {}
+    context["github.event.repository.private"] = private
     for step in (step for step in ACTION["runs"]["steps"] if step.get("id") in steps):
         env = {name: context[re.fullmatch(r"\$\{\{ (\S+) }}", value)[1]] for name, value in step["env"].items()}
         status, outputs = bash(step["run"], folder, GITHUB_RUN_ID=run_id, **env)
@@ -86,8 +87,19 @@ def test_a_capped_job_fails_the_next_resumes_and_the_board_is_built(tmp_path):
     assert (tmp_path / "runs/a b/check.xml").is_file()
 
     (tmp_path / "runs/died").mkdir()
-    (step,) = (step for step in yaml.safe_load(WORKFLOW.read_text())["jobs"]["publish"]["steps"] if "run" in step)
-    assert bash(step["run"], tmp_path)[0] == 0
+    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
+    redacting, publishing = (step for job in jobs.values() for step in job["steps"] if "run" in step)
+    assert [bash(redacting["run"], tmp_path, NAME=name)[0] for name in ("a b", "died")] == [0, 0]
+    assert bash(publishing["run"], tmp_path)[0] == 0
+    uploads = [
+        step["with"]["path"] for job in jobs.values() for step in job["steps"] if "upload" in step.get("uses", "")
+    ]
+    public = [path for name in uploads for path in (tmp_path / name).rglob("*") if path.is_file()]
+    assert {"trials.jsonl", "index.html"} <= {path.name for path in public}
+    question = poisoncurve.load(tmp_path / "runs/a b").rows[0]["question"]
+    for path in [*public, tmp_path / "summary.md", tmp_path / "runs/a b/check.xml"]:
+        text = path.read_text(errors="replace")
+        assert not [secret for secret in (question, "127.0.0.1", str(tmp_path)) if secret in text], path
     assert (
         json.loads((tmp_path / "site/leaderboard.json").read_text())["tables"][0]["entries"][0]["name"] == "openai/new"
     )
@@ -120,3 +132,22 @@ def test_a_check_of_a_served_model_takes_no_replies_from_an_earlier_workflow_run
     first, retry, later = (act(tmp_path, inputs, run_id, ["name"])[1]["prefix"] for run_id in "112")
     assert (first == retry, first == later) == (True, reused)
     assert re.fullmatch(r"poisoncurve-[\da-f]+-", first)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "private", "saved"),
+    [
+        ({}, "false", True),
+        ({"study": "edited.yaml", "set": "items=4"}, "false", True),
+        ({"study": "own.yaml"}, "false", False),
+        ({"set": "items=4\n dataset=gpqa"}, "false", False),
+        ({"base-url": "http://localhost/v1"}, "", False),
+        ({"study": "own.yaml"}, "true", True),
+        ({"study": "own.yaml", "public-cache": "true"}, "false", True),
+    ],
+)
+def test_a_public_repository_caches_private_data_only_when_asked(tmp_path, inputs, private, saved):
+    (tmp_path / "edited.yaml").write_text("# no data: here\ngenerator: needle\ndata: null\n")
+    (tmp_path / "own.yaml").write_text('{"generator": "own-data", "data": "q.csv"}')
+    outputs = act(tmp_path, {"model": "openai/a"} | inputs, steps=["name"], private=private)[1]
+    assert outputs["save"] == str(saved).lower()
