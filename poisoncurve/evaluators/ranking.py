@@ -67,7 +67,8 @@ def standings(sheets: Sequence[Sheet]) -> dict[str, Any]:
     reach = np.array([[sheet.reaches(key) for key in keys] for sheet in sheets])
     axis = next((a for a in SIZES if len({c.get(a) for c in conditions}) > 1 and all(a in c for c in conditions)), None)
     asked = np.any([grid["trials"] > 0 for grid in grids], axis=0)
-    ladder = _with_shared(Ladder(conditions, axis, clusters, asked, reach.any(axis=0)), sheets, grids, reach)
+    whole = Ladder(conditions, axis, clusters, asked, np.asarray(reach.any(axis=0)))
+    ladder = _with_shared(whole, sheets, grids, reach)
     shared = ladder.shared
 
     entries, areas = [], {}
@@ -113,11 +114,11 @@ def _with_shared(
     ladder: Ladder, sheets: Sequence[Sheet], grids: Sequence[Mapping[str, Floats]], reach: NDArray[np.bool_]
 ) -> Ladder:
     """The ladder cut to the conditions that the ranked sheets share. One that gets no rank must not shorten it."""
-    candidates = reach.any(axis=1)
-    while candidates.any():
-        cut = replace(ladder, shared=reach[candidates].all(axis=0))
-        ranked = candidates & [_covers(sheet, grid, cut) for sheet, grid in zip(sheets, grids, strict=True)]
-        if (ranked == candidates).all():
+    candidates = [n for n, own in enumerate(reach) if own.any()]
+    while candidates:
+        cut = replace(ladder, shared=np.asarray(reach[candidates].all(axis=0)))
+        ranked = [n for n in candidates if _covers(sheets[n], grids[n], cut)]
+        if ranked == candidates:
             return cut
         candidates = ranked
     return ladder

@@ -18,7 +18,7 @@ from poisoncurve.evaluators.ranking import standings
 from poisoncurve.evaluators.sheets import Sheet, sheet_of, tables_of
 from poisoncurve.reporting import privacy, report, sides, site, site_files
 from poisoncurve.reporting.caveats import caveats
-from poisoncurve.reporting.redaction import is_redacted, redacted
+from poisoncurve.reporting.redaction import redacted
 from poisoncurve.runner import folder as run_folder
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.rescore import rescored
@@ -77,14 +77,7 @@ def leaderboard(
 
 def _entrants(sources: Sequence[sides.RunOrFolder], show_text: bool, with_pages: bool, workers: int) -> list[_Entrant]:
     if any(map(_scored_by_earlier_rules, sources)):
-        runs = [sides.opened(source) for source in sources]
-        copies = [run.folder for run in runs if is_redacted(run)]
-        if copies:
-            raise InputError(
-                f"{copies[0]} is redacted, so it cannot be scored again beside runs of an earlier release. "
-                "Repeat the `poisoncurve run` command of those runs first."
-            )
-        sources = rescored(runs)
+        sources = rescored([sides.opened(source) for source in sources])
     read = partial(_entrant, show_text=show_text, with_page=with_pages)
     in_memory = any(isinstance(source, Run) for source in sources)
     if in_memory or min(workers, len(sources)) < 2 or sys.platform != "linux":

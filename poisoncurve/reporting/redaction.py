@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -19,6 +20,7 @@ from poisoncurve.records import digest
 from poisoncurve.reporting import privacy
 from poisoncurve.reporting.caveats import caveats
 from poisoncurve.runner.folder import FORMAT, STUDY, SUMMARY, TRIALS, Run, load
+from poisoncurve.runner.rescore import rescored
 from poisoncurve.sources.files import write_text
 
 PRIVATE = "(private)"
@@ -27,7 +29,7 @@ PRIVATE = "(private)"
 _STATISTICS = ("axes", "arms", "cells", "contrasts", "curves", "skipped")
 _TRIAL_KEPT = (
     *("condition", "arm", "repeat", "haystack", "cluster", "instance", "prompt_hash", "stop", "outcome", "correct"),
-    *("recalled", "tokens", "passages", "calls", "usage", "cost", "received"),
+    *("recalled", "tokens", "passages", "calls", "usage", "cost", "received", "retries", "judged_by"),
 )
 _TRIAL_TEXTS = ("question", "reply", "chosen", "answer", "follow_up", "served_model", "provider")
 _TRIAL_NOTES = ("facts", "details", "scores")
@@ -85,12 +87,10 @@ def redact(run: Run | str | Path, out: str | Path) -> Run:
     """Writes a redacted copy of a run's three files to the folder `out`, and gives it. `leaderboard` can rank it."""
     run = run if isinstance(run, Run) else load(run)
     out = Path(out).expanduser()
-    if run.summary["format"] < FORMAT:
-        raise InputError(
-            f"{run.folder} was scored by earlier rules, and a copy without replies could not be scored again. "
-            "Repeat its `poisoncurve run` command first."
-        )
     _refuse_to_overwrite(out)
+    # A copy has no replies to score again later, so it gets today's scores now.
+    (run,) = rescored([run])
+    run = replace(run, summary=run.summary | {"format": FORMAT})
     with redacted(run) as copy:
         write_text(out / SUMMARY, (copy.folder / SUMMARY).read_text(encoding="utf-8"))
         write_text(out / STUDY, (copy.folder / STUDY).read_text(encoding="utf-8"))
@@ -198,7 +198,8 @@ def _without_origin(sentence: str, run: Run) -> str:
     if model["endpoint"]:
         sentence = sentence.replace(model["endpoint"], PRIVATE)
     kind, _, asked_for = model["name"].partition("/")
-    for name in {asked_for, *(row.get("served_model") for row in run.rows)} - {None, ""}:
+    names = {asked_for, *(row.get("served_model") or "" for row in run.rows)} - {""}
+    for name in sorted(names, key=len, reverse=True):
         shown = privacy.public_name(model | {"name": f"{kind}/{name}"})
         sentence = sentence.replace(name, shown.removeprefix(f"{kind}/"))
     return sentence

@@ -35,6 +35,13 @@ def marks(text):
     return set(re.findall(rf"{MARK}\w*|127\.0\.0\.1", text, re.I))
 
 
+def figures_of(run):
+    """The findings and tables of a report, other than its failures and its recipe."""
+    shown = [content for content in report.contents(run) if content.title != "To reproduce"]
+    tables = [block for content in shown for block in content.blocks if isinstance(block, Table)]
+    return [table for table in tables if "reply" not in table.header], [content.findings for content in shown]
+
+
 def copy_of(run, folder, change=lambda row: row, keys=None, **summary):
     """The run's three files in another folder, with changes."""
     folder.mkdir(parents=True)
@@ -139,8 +146,6 @@ def test_a_redacted_copy_holds_nothing_private_and_ranks_as_its_run_does(cli, ow
     assert poisoncurve.leaderboard([own, tmp_path / "copy"]) == poisoncurve.leaderboard([own, marked])
     with pytest.raises(poisoncurve.InputError, match="other than a redacted run"):
         redact(own, marked)
-    with pytest.raises(poisoncurve.InputError, match="earlier rules"):
-        redact(edited(own, format=1), tmp_path / "old")
 
 
 def test_a_data_set_that_forbids_it_is_not_published_even_when_asked(own, tmp_path):
@@ -161,14 +166,14 @@ def test_a_data_set_that_forbids_it_is_not_published_even_when_asked(own, tmp_pa
     ],
 )
 def test_redaction_changes_no_number_of_a_report(tmp_path, study, settings):
-    def tables(run):
-        shown = [content for content in report.contents(run) if content.title != "To reproduce"]
-        blocks = [block for content in shown for block in content.blocks if isinstance(block, Table)]
-        return [block for block in blocks if "reply" not in block.header], [content.findings for content in shown]
-
     run = poisoncurve.run(study, "sim/a", tmp_path, report=False, progress=False, **settings)
     with redacted(run) as copy:
-        assert tables(copy) == tables(run)
+        assert figures_of(copy) == figures_of(run)
+
+
+def test_nor_does_it_change_one_of_a_served_model(own):
+    with redacted(own) as copy:
+        assert figures_of(copy) == figures_of(portable(own))
 
 
 def test_conditions_that_are_paths_stay_apart(own, tmp_path):
