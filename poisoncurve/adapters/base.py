@@ -1,9 +1,10 @@
 """What the runner needs of a model."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from poisoncurve.records import Reply, Request, digest
 from poisoncurve.settings import Count, Options
@@ -18,6 +19,18 @@ class Memory(Protocol):
     def note(self, name: str) -> Any: ...
 
     def set_note(self, name: str, value: Any) -> None: ...
+
+
+def _as_rates(price: Any) -> Any:
+    if isinstance(price, str):
+        return re.split(r"\s*[,/]\s*", price.replace("$", "").strip("[]() "))
+    return [price] if isinstance(price, int | float) else price
+
+
+Rates = Annotated[
+    tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1, max_length=4), BeforeValidator(_as_rates)
+]
+"""Dollars per million tokens of input, output, cache reads and cache writes. The later ones may be left out."""
 
 
 class ModelOptions(Options):
@@ -52,8 +65,12 @@ class Model:
     """The model-side settings as the user gave them, for the command that reproduces a run."""
     variant: Mapping[str, Any]
     """Whatever, besides its name and endpoint, can change a reply: weights and decoding."""
+    free = False
+    """Whether calls cost nothing. If not, a cap needs a `cost` in each reply, or a `price` and each reply's `usage`."""
+    price: Sequence[float] | None = None
+    """Dollars per million tokens of input and output, and optionally of cache reads and cache writes."""
     meter: "Meter | None" = None
-    """Counts the dollars of a model that can cost any."""
+    """Prices and caps a hosted model's attempts, in place of `free` and `price`."""
 
     def __init__(self, name: str, variant: Mapping[str, Any], window: int | None = None) -> None:
         self.name, self.variant, self.window = name, variant, window

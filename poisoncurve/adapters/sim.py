@@ -31,12 +31,14 @@ class SimulatedModel(Model):
     """It is told which passages are gold, and reads no text. Its name seeds its draws."""
 
     simulated = True
+    free = True
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
         self.options = validate(SimulatedOptions, options, "model setting")
         super().__init__(
             f"sim/{name}", self.options.model_dump(exclude=set(ModelOptions.model_fields)), self.options.window
         )
+        self.retry_tokens = self.options.retry_tokens
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         for request in requests:
