@@ -1,95 +1,195 @@
 """Asks before a dear run, and lets a capped one go only as far as whole items fit."""
 
-import math
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice
 
 from poisoncurve.adapters import Model
-from poisoncurve.adapters.hosted.meter import ASK_ABOVE, ASSUMED, CapReached, Meter
+from poisoncurve.adapters.hosted.meter import ASK_ABOVE, CapReached, Meter
 from poisoncurve.errors import InputError
-from poisoncurve.runner.plan import Outlook, dollars
+from poisoncurve.records import Request
+from poisoncurve.runner.learnt_price import prompt_tokens
+from poisoncurve.runner.outlook import Outlook
+from poisoncurve.runner.plan import dollars
 from poisoncurve.runner.schedule import Scheduler, replay
-from poisoncurve.runner.trial import Trial, later_tokens
+from poisoncurve.runner.trial import Trial, follow_up_size, later_tokens
 
 
-def approve(outlook: Outlook, model: Model, meter: Meter) -> None:
-    """Returns if a run with no cap may go ahead."""
-    calls, batch = outlook.calls(), meter.options.batch
-    cost = dollars(calls, meter, batch, "write" if batch else "read")  # a batch may miss the cache
-    if meter.price:
-        meter.estimate = cost
-    if not calls or (meter.price and cost <= ASK_ABOVE):
-        return
+def approve(outlook: Outlook, spot_check_cost: float, model: Model, meter: Meter) -> None:
+    """Returns if a run with no cap may go ahead, and raises InputError if not."""
+    calls = outlook.calls()
     size = f"{len(calls):,} calls, {sum(call.tokens for call in calls):,} input tokens"
-    if meter.price:
-        warning = f"This run will cost about ${cost:,.2f} ({size})."
-    else:
-        warning = f"No price is known for {model.name} ({size}); -M price=INPUT,OUTPUT states one."
+    if not meter.price:
+        if calls:
+            _confirm(
+                f"No price is known for {model.name} ({size}).",
+                "State it with -M price=INPUT,OUTPUT in dollars per million tokens, or -M price=0 if it is free.",
+            )
+        return
+    batch = meter.options.batch
+    repeated_prefix = "write" if batch else "read"  # a batch may miss the cache
+    meter.estimate = dollars(calls, meter, batch, repeated_prefix) + spot_check_cost
+    if meter.estimate > ASK_ABOVE:
+        _confirm(
+            f"This run will cost about ${meter.estimate:,.2f} ({size if calls else 'the spot check alone'}).",
+            "Allow it with --max-cost USD (max_cost= in Python).",
+        )
+
+
+def _confirm(warning: str, way_without_a_terminal: str) -> None:
     if not (sys.stdin and sys.stdin.isatty()):
-        raise InputError(f"{warning} Allow it with --max-cost USD (max_cost= in Python).")
+        raise InputError(f"{warning} {way_without_a_terminal}")
     print(f"{warning} Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InputError("Nothing was sent.")
 
 
-def announce(meter: Meter) -> None:
-    if not meter.price and meter.cap < math.inf:
-        counted = "takes this local server for free" if meter.free else f"counts with {ASSUMED.source}"
-        print(f"No price is known, so the cap {counted}. -M price states one.", file=sys.stderr)
+class Ration:
+    """Gives out trials an item at a time once money is short: it goes under every condition and arm, or under none.
 
-
-def rationed(units: Iterator[list[Trial]], per_block: int, scheduler: Scheduler, meter: Meter) -> Iterator[list[Trial]]:
-    """The same trials, an item at a time once money is short: it goes under every condition and arm, or under none.
-
-    The meter keeps the cap by itself. This sees to it that what is bought makes complete pairs.
+    The ledger or the meter keeps the cap on each call. This sees to it that what is bought makes complete pairs.
     """
-    promised: dict[Trial, float] = {}
-    reserved, stalled = 0.0, False
-    while block := list(islice(units, per_block)):
-        items: dict[int, list[Trial]] = defaultdict(list)
-        for trial in (trial for unit in block for trial in unit):
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._ledger = scheduler.ledger
+        self._model = scheduler.model
+        self._promised: dict[Trial, float] = {}
+        """The most that each trial that was given out could cost."""
+        self._reserved = 0.0
+        self._shared = False
+        """Whether some haystack of the present block is asked about more than once."""
+
+    def units(self, units: Iterator[list[Trial]], per_block: int) -> Iterator[list[Trial]]:
+        """The same trials, for `Scheduler.run`. Raises CapReached at the first item that cannot fit."""
+        for block in iter(lambda: list(islice(units, per_block)), []):
+            self._look_over(block)
+            items = _by_item(block)
+            while items:
+                if self._price_is_unseen(items[0]):
+                    yield from self._learn_from(items.popleft())
+                    continue
+                places = self._admit(items)
+                for unit in block:
+                    yield [trial for trial in unit if trial.place in places]
+
+    def _look_over(self, block: list[list[Trial]]) -> None:
+        """Takes the block's trials as far as the stored replies go, and tells the model what is to come."""
+        asked: dict[str, Request] = {}
+        for unit in block:
+            for trial in unit:
+                request = replay(trial, self._model, self._scheduler.store)
+                if request:
+                    asked[self._model.key(request)] = request
+                for earlier, reply in zip(trial.requests, trial.replies, strict=False):
+                    self._ledger.learn(earlier, reply)
+        self._model.foresee(list(asked.values()))
+        self._shared = len({request.prefix_id for request in asked.values()}) < len(asked)
+
+    def _price_is_unseen(self, item: list[Trial]) -> bool:
+        """Whether the price is learnt from replies, and the item has a longer prompt than any of them had."""
+        if self._model.meter or self._model.price:
+            return False
+        requests = filter(None, (trial.advance() for trial in item))
+        return not all(self._ledger.learnt.covers(prompt_tokens(request)) for request in requests)
+
+    def _learn_from(self, item: list[Trial]) -> Iterator[list[Trial]]:
+        """Sends an item's trials one by one, cheapest first, so that each cost bounds the next."""
+        self._finish_open_calls()
+        for trial in sorted(item, key=_next_prompt_tokens):
+            yield [trial]
+            self._finish_open_calls()
+
+    def _finish_open_calls(self) -> None:
+        while self._scheduler.open:
+            self._scheduler.collect()
+
+    def _admit(self, items: deque[list[Trial]]) -> set[int]:
+        """Takes the items that fit from the front of `items`, and gives their places. It waits until one does."""
+        if len(self._promised) > 2 * self._scheduler.open:  # not every time, as a batch holds very many
+            self._release_finished()
+        while True:
+            places = self._take_fitting(items)
+            if places:
+                return places
+            if self._release_finished():
+                continue
+            if not self._scheduler.open:
+                needed = sum(self._bounds(items[0]).values())
+                raise CapReached(self._ledger.cap, f": one more item could cost ${needed:,.4f}")
+            self._scheduler.collect()
+
+    def _take_fitting(self, items: deque[list[Trial]]) -> set[int]:
+        places: set[int] = set()
+        while items and not self._price_is_unseen(items[0]):
+            if self._unmeasured and (places or self._scheduler.open):
+                break
+            bounds = self._bounds(items[0])
+            needed = sum(bounds.values())
+            if needed and self._reserved + needed > self._ledger.left:
+                break
+            self._reserved += needed
+            self._promised.update(bounds)
+            places.add(items.popleft()[0].place)
+        return places
+
+    @property
+    def _unmeasured(self) -> bool:
+        """Until a reply has shown how the model counts and whether it thinks, one item is all that is risked."""
+        meter = self._model.meter
+        return not self._ledger.calls and not (meter and meter.lessons.replies)
+
+    def _release_finished(self) -> bool:
+        """Frees what was promised to trials that are over, and says whether there were any."""
+        before = len(self._promised)
+        self._promised = {trial: amount for trial, amount in self._promised.items() if trial.advance()}
+        self._reserved = sum(self._promised.values())
+        return len(self._promised) < before
+
+    def _bounds(self, item: list[Trial]) -> dict[Trial, float]:
+        """The most that each unfinished trial can still cost, short of a retry. Identical requests are bought once."""
+        bounds = {}
+        counted: set[str] = set()
+        for trial in item:
+            request = trial.advance()
+            if request is None:
+                continue
+            bounds[trial] = self._after(trial, request)
+            key = self._model.key(request)
+            if key not in counted:
+                counted.add(key)
+                bounds[trial] += self._worst(prompt_tokens(request), request.max_tokens)
+        return bounds
+
+    def _after(self, trial: Trial, request: Request) -> float:
+        """The most that the calls after the open `request` can cost."""
+        if request.purpose == "follow-up":
+            return 0.0
+        total = 0.0
+        if trial.calls_to_come:
+            room = trial.requests[0].max_tokens
+            tokens = later_tokens(prompt_tokens(request), request.max_tokens, trial.calls_to_come)
+            total += trial.calls_to_come * self._worst(tokens, room)
+        if self._scheduler.has_followed_up:  # most models never need one
+            total += self._worst(*follow_up_size(len(trial.instance.question) // 4, request.max_tokens))
+        return total
+
+    def _worst(self, tokens: int, max_tokens: int) -> float:
+        meter = self._model.meter
+        # The meter's own bound before the first reply is so high that it would refuse items that fit.
+        ratio = meter.ratio if meter and self._unmeasured else None
+        return self._ledger.worst(tokens, max_tokens, self._shared, ratio)
+
+
+def _by_item(block: list[list[Trial]]) -> deque[list[Trial]]:
+    items: dict[int, list[Trial]] = defaultdict(list)
+    for unit in block:
+        for trial in unit:
             items[trial.place].append(trial)
-        requests = (replay(trial, scheduler.model, scheduler.store) for unit in block for trial in unit)
-        asked = list({scheduler.model.key(request): request for request in requests if request}.values())
-        scheduler.model.foresee(asked)
-        shared = len({request.prefix_id for request in asked}) < len(asked)
-        waiting = list(items.values())[::-1]
-        while waiting:
-            if len(promised) > 2 * scheduler.open or stalled:  # not every time, as a batch holds very many
-                promised = {trial: amount for trial, amount in promised.items() if trial.answer is None}
-                reserved = sum(promised.values())
-            taken: set[int] = set()
-            # Until a reply has shown how the model counts and whether it thinks, one item is all that is risked.
-            blind = not (meter.lessons.replies or scheduler.calls)
-            while waiting and not (blind and (taken or scheduler.open)):
-                bounds = _bounds(waiting[-1], scheduler, meter, shared, meter.ratio if blind else None)
-                if (needed := sum(bounds.values())) > max(meter.cap - meter.used - reserved, 0):
-                    if not (taken or scheduler.open):
-                        raise CapReached(meter.cap, f": one more item could cost ${needed:,.4f}")
-                    break
-                reserved += needed
-                promised.update(bounds)
-                taken.add(waiting.pop()[0].place)
-            if taken:
-                yield from ([trial for trial in unit if trial.place in taken] for unit in block)
-            elif stalled:
-                scheduler.collect()
-            stalled = not taken
+    return deque(items.values())
 
 
-def _bounds(
-    trials: list[Trial], scheduler: Scheduler, meter: Meter, shared: bool, ratio: float | None
-) -> dict[Trial, float]:
-    """The most that each unfinished trial can still cost. Identical requests are bought once."""
-    bounds, seen, batch = {}, set(), meter.options.batch
-    for trial in trials:
-        if request := trial.advance():
-            key, more = scheduler.model.key(request), trial.calls_to_come
-            tokens = request.tokens + len(request.system) // 4
-            later = later_tokens(tokens, request.max_tokens, more)
-            bounds[trial] = (key not in seen) * meter.worst(tokens, request.max_tokens, shared, batch, ratio)
-            bounds[trial] += more and more * meter.worst(later, request.max_tokens, shared, batch, ratio)
-            seen.add(key)
-    return bounds
+def _next_prompt_tokens(trial: Trial) -> int:
+    request = trial.advance()
+    return prompt_tokens(request) if request else 0

@@ -1,18 +1,24 @@
-"""The finished trials of a run, and what it would take to buy them again."""
+"""The finished trials of a run, what it would take to buy them again, and where their replies came from."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
-from poisoncurve.adapters import Model
 from poisoncurve.records import Reply, Usage
+from poisoncurve.runner.ledger import Ledger
+from poisoncurve.runner.origins import Origin
 from poisoncurve.runner.trial import Errand, Trial
 
 
 class _Purchase(NamedTuple):
+    """`sent` is an index into the distinct sets of parameters."""
+
     cost: float | None
     usage: Usage
     sent: int
+    served_model: str
+    provider: str
+    received: float | None
 
 
 class _Finished(NamedTuple):
@@ -22,10 +28,10 @@ class _Finished(NamedTuple):
 
 
 class Results:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, ledger: Ledger) -> None:
         self.advance: Callable[[], None] = lambda: None
         """Called as each trial or chore ends."""
+        self._ledger = ledger
         self._trials: dict[int, _Finished] = {}
         self._chores: list[str] = []
         self._purchases: dict[str, _Purchase] = {}
@@ -38,8 +44,9 @@ class Results:
         keys = []
         for request, reply in zip(work.requests, work.replies, strict=True):
             if not reply.failed:
-                keys.append(self.model.key(request))
-                self._purchases[keys[-1]] = self._purchase(reply)
+                key = self._ledger.model.key(request)
+                keys.append(key)
+                self._purchases[key] = self._purchase(reply)
         if isinstance(work, Errand):
             self._chores += keys
         else:
@@ -55,10 +62,10 @@ class Results:
         return [self._trials[number].row for number in sorted(self._trials)]
 
     def totals(self) -> dict[str, Any]:
-        """Over the distinct calls behind the trials, chores included: a request that several make is bought once."""
-        keys = sorted({*self._chores, *(key for trial in self._trials.values() for key in trial.keys)})
-        bought = [self._purchases[key] for key in keys]
-        costs, forms = [one.cost for one in bought], Counter(one.sent for one in bought)
+        """The `cost`, `usage` and parameters `sent` of the calls behind the trials."""
+        bought = self._distinct().values()
+        costs = [one.cost for one in bought]
+        forms = Counter(one.sent for one in bought)
         return {
             "cost": None if None in costs else sum(filter(None, costs), 0.0),
             "usage": Usage.total(one.usage for one in bought)._asdict(),
@@ -67,10 +74,21 @@ class Results:
             ],
         }
 
+    def origins(self, bought_now: Container[str]) -> list[Origin]:
+        """One for each call behind the trials. `bought_now` has the keys of the replies that this command stored."""
+        return [
+            Origin(one.served_model, one.provider, one.received, reused=key not in bought_now)
+            for key, one in self._distinct().items()
+        ]
+
+    def _distinct(self) -> dict[str, _Purchase]:
+        """Chores' calls are included, and a request that several trials make is bought once."""
+        keys = {*self._chores, *(key for trial in self._trials.values() for key in trial.keys)}
+        return {key: self._purchases[key] for key in sorted(keys)}
+
     def _purchase(self, reply: Reply) -> _Purchase:
-        cost, meter = reply.cost, self.model.meter
-        if cost is None and meter and meter.price and any(reply.usage):  # the price was stated later
-            cost = meter.cost(reply.usage, meter.options.batch)
         if reply.sent not in self._sent:
             self._sent.append(reply.sent)
-        return _Purchase(cost, reply.usage, self._sent.index(reply.sent))
+        cost = self._ledger.cost_of(reply)
+        sent = self._sent.index(reply.sent)
+        return _Purchase(cost, reply.usage, sent, reply.served_model, reply.provider, reply.received)

@@ -18,8 +18,10 @@ from poisoncurve.adapters.hosted import live
 from poisoncurve.adapters.hosted.endpoint import Endpoint
 from poisoncurve.errors import StoppedEarly
 from poisoncurve.records import Usage
+from poisoncurve.reporting import costs
 
 SWEEP = {"tokens": "2K,6K", "decoys": 19, "items": 40}
+CHECKED, UNCHECKED = {"spot_check": True}, {"spot_check": False}
 
 
 def test_sharing_saves_and_the_plan_foretells_the_bill(sdk, ask, service, tmp_path):
@@ -90,8 +92,8 @@ def test_a_closed_model_behind_a_local_proxy_is_not_free(name):
     assert not open_model(name, {"base_url": "http://localhost:4000"}).meter.free
 
 
-def test_a_cap_says_when_it_counts_nothing(ask, capsys):
-    assert ask(options={"price": None}, max_cost=1).complete and "for free" in capsys.readouterr().err
+def test_a_model_that_is_stated_to_be_free_takes_any_cap(ask):
+    assert ask(options={"price": 0}, max_cost=0).complete
 
 
 @pytest.mark.parametrize(("given", "dollars"), [("2,10", 14.7), ("$2 / $10", 14.7), ("1,2,3,4", 10), (1, 3.35)])
@@ -113,7 +115,10 @@ def test_a_dear_run_asks_first(ask, service, monkeypatch):
     with pytest.raises(InputError, match="Nothing was sent"):
         ask()
     assert not service.calls and ask().complete
-    assert ask().summary["calls_now"] == 0  # nothing to buy, so nothing to ask
+    sent = len(service.calls)
+    with pytest.raises(InputError, match="Nothing was sent"):  # at this price even the spot check is dear
+        ask(options=CHECKED)
+    assert ask(options=UNCHECKED).complete and len(service.calls) == sent
 
 
 @pytest.mark.parametrize("batch", [False, True])
@@ -128,13 +133,57 @@ def test_a_run_let_through_as_cheap_stops_when_it_proves_dear(batch, ask, servic
     assert ask(max_cost=100, **settings).complete
 
 
-def test_an_unpriced_remote_run_asks_first_and_is_capped_at_a_high_price(ask, service, monkeypatch, capsys):
+def test_an_unpriced_remote_run_asks_first_and_tells_its_tokens(ask, service, monkeypatch):
     monkeypatch.setattr(Endpoint, "local", False)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    with pytest.raises(InputError, match="No price is known"):
+    with pytest.raises(InputError, match=r"No price is known .* -M price="):
         ask(options={"price": None})
-    run = ask(options={"price": None}, items=50, max_cost=0.1)
-    assert 0 < len(run.rows) < 50 and run.summary["spent_now"] is None and "assumed" in capsys.readouterr().err
+    assert not service.calls
+    monkeypatch.setattr(sys, "stdin", Terminal("y\n"))
+    summary = ask(options={"price": None}).summary
+    assert summary["spent_now"] is None
+    tokens = f"{summary['usage']['input']:,} input and {summary['usage']['output']} output tokens"
+    assert costs.of_run(summary) == [f"Spent now: unknown, for 4 calls with {tokens}."]
+
+
+def test_an_error_carries_what_was_spent(ask, service):
+    service.price = (100, 100)
+    service.fault = lambda call: "no credit" if service.answered else None
+    with pytest.raises(RunError, match="no credit") as error:
+        ask(tokens="2K,3K", concurrency=1)
+    assert f"Spent now: ${service.bill:.2f}." in str(error.value) and service.bill > 0.1
+
+
+def test_the_spot_check_is_planned_and_billed_at_a_hundredth_of_the_run(ask, service):
+    settings = {"tokens": "300,8K", "items": 20}
+    whole = ask(**settings).summary["cost"]
+    service.bill, service.calls = 0, []
+    planned = ask(options=CHECKED, do=plan, **settings)
+    again = ask(options=CHECKED, **settings).summary
+    assert 2 < len(service.calls) == planned["spot_check_calls"] == again["spot_check"]["calls"] < 10
+    assert all(len(call.prompt) < 3000 for call in service.calls) and 0.007 * whole < service.bill <= 0.01 * whole
+    assert again["spent_now"] == pytest.approx(service.bill) == pytest.approx(planned["cost"], rel=0.05)
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_server_that_was_swapped_under_its_name_is_refused(batch, ask, service):
+    ask(items=12, batch=batch)
+    service.answer = lambda prompt: "1234"
+    with pytest.raises(InputError, match=r"has changed.* Spent now: \$0\.0"):
+        ask(options=CHECKED, items=12, batch=batch)
+
+
+@pytest.mark.parametrize("obstacle", ["cap", "bad key", "server error"])
+def test_a_spot_check_that_cannot_be_made_lets_nothing_be_added(obstacle, ask, service):
+    first = ask()
+    service.fault = lambda call: obstacle
+    settings = {"options": CHECKED | {"retries": 0}, "max_cost": 0 if obstacle == "cap" else 1}
+    asked = {call.prompt for call in service.calls}
+    again = ask(**settings)
+    assert again.complete and again.rows == first.rows and "were not checked" in again.summary["caveats"][0]
+    with pytest.raises(RunError, match={"cap": "cap of", "bad key": "refused"}.get(obstacle, "spot check")):
+        ask(tokens="300,400", **settings)
+    assert {call.prompt for call in service.calls} == asked
 
 
 def test_the_third_call_of_forty_cents_is_never_sent(sdk, ask, service):
@@ -156,7 +205,7 @@ def test_a_capped_run_leaves_complete_pairs_and_continues(share, batch, ratio, a
     cap, sizes = 0.035 if batch else 0.08, []
     for _ in range(8):
         service.bill = 0
-        run = ask(max_cost=cap, **settings)
+        run = ask(options=UNCHECKED, max_cost=cap, **settings)
         assert service.bill <= cap and set(Counter(row["item"] for row in run.rows).values()) == {4}
         sizes.append(len(run.rows))
         if run.complete:

@@ -47,7 +47,8 @@ def test_every_trial_once_and_no_stored_reply_bought_twice(tmp_path):
                 child.kill()
             assert child.wait() == (-signal.SIGKILL if kill_at else 0)
             asked, now = set(map(key, service.calls)), stored(tmp_path / "run")
-            assert not asked & kept.keys() and kept.keys() < now.keys() and now.keys() - kept.keys() <= asked
+            assert len(asked & kept.keys()) == (10 if kept else 0)  # the spot check
+            assert kept.items() < now.items() and now.keys() - kept.keys() <= asked
             kept, sent = now, sent + len(service.calls)
     rows = load(tmp_path / "run").rows
     assert len({(row["item"], row["condition"]["decoys"]) for row in rows}) == len(rows) == len(kept) == CALLS

@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import re
 import resource
@@ -17,8 +18,10 @@ import poisoncurve
 from poisoncurve.adapters import open_model
 from poisoncurve.adapters.sim import SimulatedModel
 from poisoncurve.records import Reply
+from poisoncurve.reporting import costs
 from poisoncurve.runner import progress
 from poisoncurve.runner.folder import claim
+from poisoncurve.runner.store import Store
 
 SMALL = {"items": 12, "sentences": 6, "decoys": [0, 5], "report": False}
 
@@ -183,7 +186,7 @@ def test_rungs_beyond_the_window_are_listed_and_are_no_trials(tmp_path):
 
 def test_a_model_that_never_gets_to_answer_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(SimulatedModel, "complete", lambda self, asked: ((one, Reply("", "length")) for one in asked))
-    with pytest.raises(poisoncurve.RunError, match="max_output_tokens"):
+    with pytest.raises(poisoncurve.RunError, match=r"11 of the first \d+ trials .* -M retry_tokens=N"):
         poisoncurve.run("quick", "sim/a", tmp_path)
 
 
@@ -270,3 +273,46 @@ def test_a_rung_beyond_the_window_needs_no_filler(tmp_path):
     assert [entry["tokens"] for entry in done.summary["skipped"]] == [2000]
     with pytest.raises(poisoncurve.InputError, match="filler runs out"):
         poisoncurve.run("quick", "sim/a", tmp_path / "r", model_options={"window": 3000}, **settings)
+
+
+def test_it_says_how_many_replies_were_reused_and_from_when(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_800_000_000.0)
+    assert costs.of_run(run(Reader(), tmp_path, items=6).summary) == []
+    monkeypatch.setattr(time, "time", lambda: 1_800_086_400.0)
+    assert costs.of_run(run(Reader(), tmp_path).summary) == ["Reused 12 stored replies, from 2027-01-15 08:00 UTC."]
+    assert costs.of_run(run(Reader(), tmp_path).summary) == [
+        "Reused 24 stored replies, from 2027-01-15 08:00 to 2027-01-16 08:00 UTC."
+    ]
+
+
+def test_a_full_disk_wastes_only_the_calls_in_flight(tmp_path, monkeypatch):
+    calls, stored, put = [], [], Store.put
+
+    def slow_then_full(store, key, reply):
+        time.sleep(0.002)  # the model is faster than the disk
+        if len(stored) == 10:
+            raise poisoncurve.RunError("The disk is full.")
+        stored.append(put(store, key, reply))
+
+    def model(messages):
+        calls.append(1)
+        return Reply("1", cost=1.0)
+
+    monkeypatch.setattr(Store, "put", slow_then_full)
+    with pytest.raises(poisoncurve.RunError) as error:
+        poisoncurve.run("quick", model, tmp_path, model_options={"concurrency": 4}, share=20, decoys=[19, 20])
+    assert 10 < len(calls) <= 10 + 4
+    assert str(error.value) == f"The disk is full. Spent now: ${len(calls)}.00."
+
+
+def test_data_is_recorded_by_name_and_checksum(tmp_path):
+    text = " ".join(f"Day {n} was dry." for n in range(100)).encode()
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/days.txt").write_bytes(text)
+    checksum = hashlib.sha256(text).hexdigest()
+    assert run(Reader(), tmp_path / "a").summary["data"] == []
+    of_file = run(Reader(), tmp_path / "b", data=tmp_path / "books/days.txt").summary["data"]
+    assert of_file == [{"key": "data", "name": "days.txt", "sha256": checksum}]
+    listing = hashlib.sha256(f"{checksum}  days.txt\n".encode()).hexdigest()
+    of_folder = run(Reader(), tmp_path / "books/run", data=tmp_path / "books").summary["data"]
+    assert of_folder == [{"key": "data", "name": "books", "sha256": listing}]
