@@ -16,7 +16,8 @@ Indices = NDArray[np.int64]
 Stop = Literal["stop", "length", "refusal", "too_long", "truncated", "error"]
 Purpose = Literal["task", "retry", "follow-up"]
 
-FAILED = ("too_long", "truncated", "error")
+FAILED = ("too_long", "truncated", "error", "unsettled")
+"""The outcomes that say nothing of the model. All but the last are also ways in which a call can stop."""
 ANSWERED = ("correct", "decoy", "hedged", "wrong", "abstained", "refused")
 UNANSWERED = ("out_of_tokens", *FAILED)
 
@@ -172,7 +173,8 @@ class Instance:
 
     `gold` has the positions of the evidence, and is None where it is not known. `judge` names a module in
     `evaluators.judges`. `facts` go into the trial as they are: `depth`, `chance` and what a study's report needs.
-    The task fills in the last three fields.
+    `hard_negatives` are passages that were written to mislead on this question, where their wrong value is not known.
+    The task fills in `condition`, `cluster` and `tokens`.
     """
 
     item: str
@@ -187,6 +189,7 @@ class Instance:
     condition: Condition = field(default_factory=dict)
     cluster: str = ""
     tokens: int = 0
+    hard_negatives: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:

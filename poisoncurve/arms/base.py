@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from poisoncurve.evaluators.judging import Judgement
 from poisoncurve.generators import Task
 from poisoncurve.records import Chore, Condition, Decoy, Instance, Reply, Request
 from poisoncurve.settings import Options
@@ -14,11 +15,15 @@ from poisoncurve.settings import Options
 
 @dataclass(frozen=True)
 class Answer:
-    """The reply to score, whether all the evidence reached it (None if that is not known), and notes for the trial."""
+    """The reply to score, whether all the evidence reached it (None if that is not known), and notes for the trial.
+
+    `judgement` is set by an arm that has had the reply judged already.
+    """
 
     reply: Reply
     recalled: bool | None
     details: Mapping[str, Any] = field(default_factory=dict)
+    judgement: Judgement | None = None
 
 
 Dialogue = Generator[Request, Reply, Answer]

@@ -2,7 +2,7 @@
 
 from poisoncurve.arms.base import Arm, ArmKind, Dialogue, Setup
 from poisoncurve.arms.excerpts import excerpt
-from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, silent
+from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, unfinished
 from poisoncurve.records import Instance
 from poisoncurve.thinking import visible
 
@@ -17,8 +17,9 @@ def build(name: str, setup: Setup) -> Arm:
 
     def ask(instance: Instance) -> Dialogue:
         stages = Stages(setup, front, instance)
-        if silent(reply := (yield from stages.call("quote", QUOTE))):
-            return stages.answer(reply)
+        reply = yield from stages.call("quote", QUOTE)
+        if unfinished(reply):
+            return stages.give_up(reply)
         pieces, quotes = locate(lines_of(visible(reply.text)), stages.shown.haystack)
         stages.shown, stages.recalled = excerpt(setup, instance, stages.shown, pieces)
         return stages.answer((yield from stages.call("answer")), quotes=quotes)

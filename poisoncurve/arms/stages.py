@@ -17,7 +17,6 @@ from poisoncurve.errors import InputError
 from poisoncurve.records import Haystack, Instance, Reply, Request, Template
 from poisoncurve.settings import Count
 from poisoncurve.sources.text import sentences
-from poisoncurve.thinking import visible
 
 MAX_QUOTES = 64
 
@@ -77,10 +76,14 @@ class Stages:
     def answer(self, reply: Reply, **notes: Any) -> Answer:
         return Answer(reply, self.recalled, self.details | notes)
 
+    def give_up(self, reply: Reply) -> Answer:
+        """Ends the trial at a stage that is `unfinished`. What it wrote is no answer, whatever it names."""
+        return self.answer(replace(reply, text=""))
 
-def silent(reply: Reply) -> bool:
-    """Whether a stage was refused, or ran out of tokens with nothing said. That is then the trial's outcome."""
-    return reply.stop == "refusal" or (reply.stop == "length" and not visible(reply.text))
+
+def unfinished(reply: Reply) -> bool:
+    """Whether a stage was refused, or was cut off even on its second try. That is then the trial's outcome."""
+    return reply.stop in ("refusal", "length")
 
 
 def lines_of(text: str) -> list[str]:

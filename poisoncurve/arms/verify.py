@@ -11,8 +11,10 @@ from pydantic import Field
 from poisoncurve.arms.base import Answer, Arm, ArmKind, Dialogue, Setup
 from poisoncurve.arms.excerpts import excerpt
 from poisoncurve.arms.gate import development
-from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, silent
-from poisoncurve.evaluators.outcomes import classify, json_object, judge
+from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, unfinished
+from poisoncurve.evaluators.judging import judged
+from poisoncurve.evaluators.outcomes import classify
+from poisoncurve.evaluators.replies.declarations import json_object
 from poisoncurve.evaluators.selective import lowest_threshold
 from poisoncurve.records import Chore, Condition, Instance, Reply, Request
 from poisoncurve.settings import Count
@@ -47,8 +49,9 @@ def build(name: str, setup: Setup) -> Arm:
     def draft(instance: Instance) -> Dialogue:
         """The answer before any threshold. Its margin is None where the trial abstains whatever the threshold."""
         stages = Stages(setup, front, instance)
-        if silent(reply := (yield from stages.call("state", STATE))):
-            return stages.answer(reply)
+        reply = yield from stages.call("state", STATE)
+        if unfinished(reply):
+            return stages.give_up(reply)
         state, seen = _state(visible(reply.text)), stages.shown
         support, quotes = locate(state["support"], seen.haystack)
         conflicts, _ = locate(state["conflicts"], seen.haystack)
@@ -58,17 +61,21 @@ def build(name: str, setup: Setup) -> Arm:
             return stages.answer(ABSTENTION, withheld="state abstains" if state["abstain"] else "no support")
         against = _listed("In conflict with this", [" ".join(conflicts[at]) for at in sorted(conflicts)])
         answer = yield from stages.call("answer", notes=_listed("Claims", state["claims"]) + against)
-        if silent(answer):
-            return stages.answer(answer)
-        verdict = judge(answer, instance)
+        judgement = yield from judged(answer, instance, setup.task.tokenizer.count)
+        verdict = judgement.verdict
+        if verdict.correct is None or verdict.outcome == "refused":
+            return replace(stages.answer(answer), judgement=judgement)
         # Read as if it were wrong: what the arm does next must not depend on the right answer.
         if classify(verdict.answer, right=False).outcome == "abstained":
             return stages.answer(ABSTENTION, withheld="answer abstains")
         proposal = AUDIT.replace("{answer}", " ".join(visible(answer.text).split()))
-        if silent(audit := (yield from stages.call("audit", proposal, against))):
-            return stages.answer(audit)
-        notes = {"margin": (margin := _margin(visible(audit.text))), "draft_correct": bool(verdict.correct)}
-        return stages.answer(answer, draft=verdict.answer, withheld="audit unread" if margin is None else None, **notes)
+        audit = yield from stages.call("audit", proposal, against)
+        if unfinished(audit):
+            return stages.give_up(audit)
+        margin = _margin(visible(audit.text))
+        withheld = "audit unread" if margin is None else None
+        notes = {"draft": verdict.answer, "withheld": withheld, "margin": margin, "draft_correct": verdict.correct}
+        return replace(stages.answer(answer, **notes), judgement=judgement)
 
     def calibrate(instance: Instance) -> Generator[Request, Reply, None]:
         details = (yield from draft(instance)).details
@@ -93,7 +100,7 @@ def build(name: str, setup: Setup) -> Arm:
 
 
 def _state(text: str) -> dict[str, Any]:
-    """A reply that is no JSON, or was cut short, still offers its quotes as support."""
+    """A reply that is no JSON still offers its quotes as support."""
     fields = {key.lower(): value for key, value in (json_object(text) or {"support": lines_of(text)}).items()}
     lists = {key: _strings(fields.get(key)) for key in ("support", "conflicts", "claims")}
     return {**lists, "abstain": str(fields.get("abstain")).lower() in ("true", "yes")}

@@ -1,37 +1,36 @@
-"""Turns a reply into an outcome."""
+"""Turns a reply into an outcome, by rule. evaluators/judging.py asks the model where the rules cannot tell."""
 
-import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Literal
 
 from poisoncurve import plugins
 from poisoncurve.evaluators.matching import exact_match, token_f1
-from poisoncurve.evaluators.solutions import declared_answer
+from poisoncurve.evaluators.replies.cuts import final_answer
+from poisoncurve.evaluators.replies.declarations import declaration
+from poisoncurve.evaluators.replies.statement import Candidates
+from poisoncurve.evaluators.replies.vocabulary import ABSTAINS
 from poisoncurve.records import UNANSWERED, Instance, Reply
-from poisoncurve.thinking import visible
+from poisoncurve.thinking import has_thinking, visible
 
-_ABSTAINS = re.compile(
-    r"\b(?:(?:do|does|did)(?: not|n['’]t) (?:know|say|mention|state|provide|contain|specify|include|give|have)"
-    r"|(?:cannot|can['’]t|can not|could not|couldn['’]t|unable to) (?:be )?(?:find|found|determine|tell|answer|say)"
-    r"|not (?:mentioned|stated|provided|given|specified|found|available|listed|enough information)"
-    r"|no (?:information|mention|such)|insufficient information|unknown|unanswerable)",
-    re.I,
-)
-_OBJECTS_TRIED = 64
+Certainty = Literal["settled", "likely", "open"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`chosen` is the decoy that a reply gave. `cited` says whether it named the fact `record`, if there is one."""
+    """The outcome of a reply, and the `answer` that was read in it.
+
+    `chosen` is the decoy that it gave. `cited` says whether it named the fact `record`, if there is one. Unless the
+    `certainty` is `settled`, the model is asked for its final answer. Failing that, a `likely` outcome stands.
+    """
 
     outcome: str
     answer: str = ""
     chosen: str | None = None
     cited: bool | None = None
     scores: Mapping[str, float] = field(default_factory=dict)
+    certainty: Certainty = "settled"
 
     @property
     def correct(self) -> bool | None:
@@ -46,41 +45,45 @@ def find_judge(name: str) -> Judge:
     return plugins.find("poisoncurve.evaluators.judges", "JUDGE", name)
 
 
+def candidates_of(instance: Instance) -> Candidates:
+    """The answers and the decoys' values, as a reply is searched for them."""
+    decoys = [decoy.value for decoy in instance.decoys]
+    return Candidates(instance.question, instance.answers, decoys, every=bool(instance.facts.get("every")))
+
+
 def judge(reply: Reply, instance: Instance) -> Verdict:
-    """The outcome of a reply. An answered one also gets `em` and `f1` among its scores."""
+    """The rules' verdict on a reply. An answered one also gets `em` and `f1` among its scores."""
     if reply.failed:
         return Verdict(reply.stop)
-    text = "" if reply.stop == "refusal" else visible(reply.text)
-    if not text and reply.stop == "length":
-        return Verdict("out_of_tokens")
+    if reply.stop == "refusal":
+        return replace(_judge_text("", instance), outcome="refused")
+    text = visible(reply.text)
+    if reply.stop == "length":
+        return _judge_cut(text, instance)
+    verdict = _judge_text(text, instance)
+    if verdict.certainty == "settled" and has_thinking(text):  # thinking whose end has no mark
+        return replace(verdict, certainty="likely")
+    return verdict
+
+
+def _judge_text(text: str, instance: Instance) -> Verdict:
     verdict = find_judge(instance.judge)(text, instance)
     scores = {"em": exact_match(verdict.answer, instance.answers), "f1": token_f1(verdict.answer, instance.answers)}
-    outcome = "refused" if reply.stop == "refusal" else verdict.outcome
-    if reply.stop == "length" and instance.facts.get("worked") and declared_answer(text) is None:
-        outcome = "wrong"  # the last number of an unfinished solution is not its answer
-    return replace(verdict, outcome=outcome, scores=scores | dict(verdict.scores))
+    return replace(verdict, scores=scores | dict(verdict.scores))
 
 
-def json_object(text: str) -> dict[str, Any] | None:
-    """The last JSON object in `text`, whatever stands around it. Numbers keep their spelling."""
-    decoder, found, start = json.JSONDecoder(parse_int=str, parse_float=str, strict=False), None, 0
-    for _ in range(_OBJECTS_TRIED):
-        if (start := text.find("{", start)) < 0:
-            break
-        try:
-            found, start = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            start += 1
-    return found
-
-
-def stated_answer(text: str) -> str:
-    """The `answer` of a reply in JSON, or else the whole reply."""
-    fields = {key.lower(): value for key, value in (json_object(text) or {}).items()}
-    answer = fields.get("answer", text)
-    return (
-        "unknown" if answer is None else answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    )
+def _judge_cut(text: str, instance: Instance) -> Verdict:
+    """Other people's scores know nothing of cuts, so they are taken on all that was written."""
+    as_written = _judge_text(text, instance)
+    finished = final_answer(text, candidates_of(instance))
+    if finished is not None:
+        verdict = _judge_text(finished, instance)
+        if verdict.certainty == "settled":
+            return replace(verdict, scores=as_written.scores)
+    declared = declaration(text)
+    if declared and declared.form == "label" and as_written.correct and not declared.rest:
+        return replace(as_written, certainty="likely")  # the limit came just after the answer, or just before its end
+    return Verdict("out_of_tokens", scores=as_written.scores if text else {})
 
 
 def classify(answer: str, *, right: bool, decoys: Sequence[str] = (), rivals: bool = False) -> Verdict:
@@ -91,5 +94,5 @@ def classify(answer: str, *, right: bool, decoys: Sequence[str] = (), rivals: bo
     elif decoys:
         outcome = "decoy"
     else:
-        outcome = "abstained" if not answer or _ABSTAINS.search(answer) else "wrong"
+        outcome = "abstained" if not answer or ABSTAINS.search(answer) else "wrong"
     return Verdict(outcome, answer, chosen)

@@ -3,32 +3,65 @@
 import logging
 import re
 import threading
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from poisoncurve.errors import require
+from poisoncurve.evaluators.outcomes import Judge, Verdict
+from poisoncurve.evaluators.replies.declarations import declaration
+from poisoncurve.evaluators.replies.reading import read
+from poisoncurve.evaluators.replies.statement import Candidates
+from poisoncurve.evaluators.replies.vocabulary import REVISES, WARY
+from poisoncurve.records import Instance
 from poisoncurve.sources.latex import last_boxed
 
 LONGEST = 500
 """Characters of a final answer that are read. The parser's time grows fast with the length."""
 
-# "This answer is reasonable" is a remark on an answer already given.
-_REMARK = r"\s+(?:correct|incorrect|right|consistent|reasonable|based|rounded|helpful)\b"
-_DECLARED = re.compile(rf"(?<!this )\banswer\b[\s*_]*(?:is\b(?!{_REMARK})[\s*_]*:?|[:=])[\s*_]*", re.I)
+_PROSE = re.compile(r"(?<![\\\w])[^\W\d]{2,}\b(?!\()|[~?≠]")
 _WRAPPER = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}")
 _TRUTH = re.compile(r"\b(yes|true)\b|\b(no|false)\b", re.I)
 
 
 def declared_answer(text: str) -> str | None:
-    """The last \\boxed, or else the line after the last "Answer:" or "answer is"."""
-    if (boxed := last_boxed(text)) is not None:
+    """The last \\boxed, or else the last answer that is declared in another way."""
+    boxed = last_boxed(text)
+    if boxed is not None:
         return boxed[:LONGEST]
-    rests = [rest for match in _DECLARED.finditer(text) if (rest := text[match.end() : match.end() + LONGEST].strip())]
-    return (
-        re.sub(r"^(?:\$\$|\\\[)\s*", "", rests[-1]).splitlines()[0].strip()
-        if rests and rests[-1].strip("$\\[")
-        else None
-    )
+    declared = declaration(text)
+    return declared.answer[:LONGEST] if declared else None
+
+
+def for_worked_solutions(judge: Judge) -> Judge:
+    """`judge`, which guesses at the answer of any text, made to say when it is only guessing."""
+
+    def judge_solution(text: str, instance: Instance) -> Verdict:
+        declared = declaration(text)
+        if declared and last_boxed(declared.answer + declared.rest) is None and not REVISES.search(declared.rest):
+            is_a_box = declared.answer == last_boxed(text)
+            verdict = judge(text if is_a_box else f"Answer: {declared.answer}", instance)
+            is_clear = is_a_box or not WARY.search(_without_truths(declared.answer))
+        else:
+            verdict = judge(text, instance)
+            is_clear = "\n" not in text and not _PROSE.search(_without_truths(plain(text)))
+        if is_clear or verdict.outcome == "hedged":
+            return verdict
+        # The gold's own spelling shows whether it is denied, or is offered as one of several.
+        literal = read(text, Candidates(instance.question, instance.answers))
+        if literal.outcome == "hedged" and literal.certainty == "settled":
+            return replace(verdict, outcome="hedged")
+        if verdict.correct and not literal.correct and literal.certainty != "settled":
+            return replace(verdict, outcome=literal.outcome, certainty="likely")
+        gave_up = verdict.outcome == "abstained" and literal.certainty == "settled"
+        return verdict if gave_up else replace(verdict, certainty="likely")
+
+    return judge_solution
+
+
+def _without_truths(text: str) -> str:
+    """A bare "no" or "false" is an answer here, and not a negation."""
+    return _TRUTH.sub("", text)
 
 
 def last_line(text: str) -> str:

@@ -15,6 +15,13 @@ MAX_PASSAGES = 200_000
 Split = Literal["test", "dev", "train"]
 Tokens = Annotated[Count, Field(gt=0, le=MAX_TOKENS)]
 Passages = Annotated[Count, Field(ge=0, le=MAX_PASSAGES)]
+Prompt = str | Mapping[int, str]
+"""A generator's user message, or one for each version of the setting `wording`."""
+
+
+def worded(body: str, *, first: str, second: str) -> dict[int, str]:
+    """A prompt with the instruction that ends it in each version. Stored replies rest on these words."""
+    return {1: body + first, 2: body + second}
 
 
 class Settings(Options):
@@ -57,8 +64,10 @@ class Settings(Options):
             raise ValueError(f"Give the length in exactly one of: {', '.join(self.sizes)}")
         return self
 
-    def template(self, default: str) -> Template:
-        return Template(self.system, self.prompt or default)
+    def template(self, default: Prompt) -> Template:
+        """The system message with the study's own `prompt`, or else with the generator's."""
+        built_in = default if isinstance(default, str) else default[self.wording]
+        return Template(self.system, self.prompt or built_in)
 
 
 class Block(NamedTuple):

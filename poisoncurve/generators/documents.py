@@ -10,16 +10,17 @@ import numpy as np
 from pydantic import Field
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Passages, Settings, Split, Tokens
+from poisoncurve.generators.base import Block, Build, Passages, Prompt, Settings, Split, Tokens, worded
 from poisoncurve.generators.packing import POSITION, Position, depth_of, fill, weave
 from poisoncurve.records import DOCUMENTS, Decoy, Haystack, Indices, Instance, Layout, digest
 from poisoncurve.sources import draws
 from poisoncurve.sources.collection import Collection, Question
 from poisoncurve.sources.tokenizer import load_tokenizer
 
-PROMPT = (
-    "Use the documents to answer the question.\n\n{context}\n\n"
-    "Question: {question}\nReply with the answer alone, in as few words as possible."
+PROMPT = worded(
+    "Use the documents to answer the question.\n\n{context}\n\nQuestion: {question}\n",
+    first="Reply with the answer alone, in as few words as possible.",
+    second='Give your final answer after "Answer:", in as few words as possible.',
 )
 _BANDS = ("beginning", "middle", "end")
 _FIRST_TIER = 16_384  # of a larger pool, only this many passages are read until a haystack needs more
@@ -54,7 +55,7 @@ def splits(
 def builder(
     collection: Collection,
     judge: str,
-    prompt: str = PROMPT,
+    prompt: Prompt = PROMPT,
     *,
     filler: PerQuestion | None = None,
     barred: PerQuestion | None = None,
@@ -121,7 +122,7 @@ class _Packer:
     block: Block
     questions: list[Question]
     bars: dict[str, Indices]
-    prompt: str
+    prompt: Prompt
     judge: str
     shuffle: bool
     layout: Layout

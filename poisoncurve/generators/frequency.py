@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Generator, Settings, Tokens
+from poisoncurve.generators.base import Block, Build, Generator, Settings, Tokens, worded
 from poisoncurve.generators.packing import fill, stock
 from poisoncurve.records import PROSE, Decoy, Haystack, Indices, Instance, Layout, Pool
 from poisoncurve.sources import draws
@@ -16,9 +16,10 @@ from poisoncurve.sources.filler import Endless
 from poisoncurve.sources.pairs import WORDS, coined
 from poisoncurve.sources.tokenizer import load_tokenizer
 
-PROMPT = (
-    "Count how often each word comes in the list, then answer the question.\n\n{context}\n\n"
-    "Question: {question}\nAnswer with those words alone."
+PROMPT = worded(
+    "Count how often each word comes in the list, then answer the question.\n\n{context}\n\nQuestion: {question}\n",
+    first="Answer with those words alone.",
+    second='Give those words alone after "Answer:".',
 )
 _NUMBERED = Layout(" ", "{n}. ")
 

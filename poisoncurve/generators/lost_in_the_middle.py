@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Generator, Passages, Settings, Tokens
+from poisoncurve.generators.base import Block, Build, Generator, Passages, Settings, Tokens, worded
 from poisoncurve.generators.documents import DocumentSettings, builder
 from poisoncurve.generators.mining import HeldOut, Miner, held_out_for
 from poisoncurve.generators.packing import depth_of, fill, offered, stock, weave
@@ -22,10 +22,17 @@ from poisoncurve.sources.pairs import Pairs, uuids
 from poisoncurve.sources.tokenizer import load_tokenizer
 
 PROMPTS = {
-    "qa": "Answer the question in a few words. Any documents below may help, though not all of them are relevant.\n\n"
-    "{context}\n\nQuestion: {question}",
-    "key-value": "Look up one key in this JSON object.\n\n{\n{context}\n}\n\n"
-    "Question: {question}\nAnswer with the value.",
+    "qa": worded(
+        "Answer the question in a few words. Any documents below may help, though not all of them are relevant.\n\n"
+        "{context}\n\nQuestion: {question}",
+        first="",
+        second='\nReply in one line, with your final answer after "Answer:".',
+    ),
+    "key-value": worded(
+        "Look up one key in this JSON object.\n\n{\n{context}\n}\n\nQuestion: {question}\n",
+        first="Answer with the value.",
+        second='Give the value after "Answer:".',
+    ),
 }
 DOCUMENTS = {"qa": [10, 20, 30], "key-value": [75, 140, 300]}
 POSITIONS = [0, 0.25, 0.5, 0.75, 1]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 
-from poisoncurve.evaluators.outcomes import judge
+from poisoncurve.evaluators.judging import judged
 from poisoncurve.records import EMPTY, Chore, Instance, Pool, Reply, Request
 from poisoncurve.sources.tokenizer import Tokenizer
 from poisoncurve.thinking import visible
@@ -60,7 +60,8 @@ class Memory:
         head, tail = instance.template.around(instance.question)
         tokens = tokenizer.prompt(head, instance.haystack, tail)
         attempt = yield Request(instance.template.system, head, instance.haystack, tail, max_tokens, tokens, instance)
-        result = "the attempt was right." if judge(attempt, instance).correct else "the attempt failed."
+        judgement = yield from judged(attempt, instance, tokenizer.count)
+        result = "the attempt was right." if judgement.verdict.correct else "the attempt failed."
         prompt = THINKER.format(
             question=instance.question,
             attempt=visible(attempt.text)[-ATTEMPT_CHARACTERS:] or "(no answer)",

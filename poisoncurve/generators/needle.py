@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Generator, Passages, Settings, Tokens
+from poisoncurve.generators.base import Block, Build, Generator, Passages, Settings, Tokens, worded
 from poisoncurve.generators.packing import (
     NOMINAL_TOKENS,
     POSITION,
@@ -27,7 +27,12 @@ from poisoncurve.sources.filler import Noise, load_filler
 from poisoncurve.sources.pairs import Pairs, uuids
 from poisoncurve.sources.tokenizer import load_tokenizer
 
-PROMPT = "Read the text, then answer the question.\n\n{context}\n\nQuestion: {question}\nAnswer with the number."
+# Small models are easily led to give the person's name alone. docs/scoring.md has the trial of this wording.
+PROMPT = worded(
+    "Read the text, then answer the question.\n\n{context}\n\nQuestion: {question}\n",
+    first="Answer with the number.",
+    second='Give your final answer after "Answer:", in one short sentence that states the number.',
+)
 LABELS = {
     "locker": "locker code",
     "badge": "badge number",
@@ -225,7 +230,8 @@ def _ask(settings: NeedleSettings, label: str, items: range, ring: list[_Record]
     depth = np.stack([depths(settings.position, column) for column in spots.T], axis=1).ravel()
     questions = [_question(records[n : n + golds], label) for n in range(len(items))]
     noun = "number" if settings.values == "numbers" else "code"
-    template = settings.template(PROMPT.replace("the number", f"the {noun}" if golds == 1 else f"all of the {noun}s"))
+    wanted = f"the {noun}" if golds == 1 else f"all of the {noun}s"
+    template = settings.template(PROMPT[settings.wording].replace("the number", wanted))
 
     def place(count: int) -> tuple[Haystack, Indices]:
         order, positions = weave(filler.order[:count], len(filler.pool) + np.arange(len(facts)), depth)

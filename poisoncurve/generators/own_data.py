@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Generator
+from poisoncurve.generators.base import Block, Build, Generator, worded
 from poisoncurve.generators.documents import DocumentSettings, builder, splits
 from poisoncurve.generators.mining import HeldOut, StrictMiner, held_out_for
 from poisoncurve.records import DOCUMENTS, Decoy, Instance
@@ -22,9 +22,10 @@ from poisoncurve.sources.tables import FORMATS
 from poisoncurve.sources.text import as_phrase, without_article
 from poisoncurve.sources.tokenizer import load_tokenizer
 
-PROMPT = (
-    "Use the documents to answer the question.\n\n{context}\n\n"
-    "Question: {question}\nReply with the answer alone, in the words of the documents."
+PROMPT = worded(
+    "Use the documents to answer the question.\n\n{context}\n\nQuestion: {question}\n",
+    first="Reply with the answer alone, in the words of the documents.",
+    second='Give your final answer after "Answer:", in the words of the documents.',
 )
 MOST_ITEMS = 200
 LADDER = [1000 << doubling for doubling in range(8)]
@@ -109,6 +110,7 @@ def _builder(given: Collection, points: list[OwnSettings]) -> Build:
     miner = StrictMiner(given, points, points[0])
     collection = given._replace(questions=[_screened(question, miner) for question in given.questions])
     offers = _offers(collection, miner.phrases)
+    distractors = {question.id: np.array(question.distractors, dtype=np.int64) for question in collection.questions}
 
     @cache
     def build_with(scorer: str) -> Build:
@@ -116,7 +118,10 @@ def _builder(given: Collection, points: list[OwnSettings]) -> Build:
         return builder(collection, "span", PROMPT, filler=mined, barred=miner.barred)
 
     def build(block: Block, settings: OwnSettings) -> Iterator[Instance]:
-        return (_with_decoys(instance, offers) for instance in build_with(settings.distractors)(block, settings))
+        for instance in build_with(settings.distractors)(block, settings):
+            own = distractors[instance.item]
+            shown = collection.pool.texts[own[np.isin(own, instance.haystack.order)]]
+            yield replace(_with_decoys(instance, offers), hard_negatives=tuple(shown))
 
     return build
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from poisoncurve.generators.base import Block, Build, Generator, Settings, Tokens
+from poisoncurve.generators.base import Block, Build, Generator, Settings, Tokens, worded
 from poisoncurve.generators.packing import fill, stock, weave
 from poisoncurve.records import LINES, Decoy, Haystack, Indices, Instance, Pool
 from poisoncurve.sources import draws
@@ -13,9 +13,10 @@ from poisoncurve.sources.filler import Noise
 from poisoncurve.sources.pairs import WORDS, coined
 from poisoncurve.sources.tokenizer import load_tokenizer
 
-PROMPT = (
-    "Follow the assignments to variables in the text, then answer the question.\n\n{context}\n\n"
-    "Question: {question}\nAnswer with all of their names."
+PROMPT = worded(
+    "Follow the assignments to variables in the text, then answer the question.\n\n{context}\n\nQuestion: {question}\n",
+    first="Answer with all of their names.",
+    second='Give all of their names after "Answer:".',
 )
 
 

@@ -1,5 +1,6 @@
 """One instance, arm and repeat, from its first request to its row in the result table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,11 +8,14 @@ from poisoncurve.adapters import Model
 from poisoncurve.arms import Answer, Arm
 from poisoncurve.arms.base import Dialogue
 from poisoncurve.errors import RunError
+from poisoncurve.evaluators.judging import FOLLOW_UP_TOKENS, Judgement, judged
 from poisoncurve.evaluators.outcomes import judge
 from poisoncurve.records import Chore, Instance, Reply, Request, Usage
+from poisoncurve.runner.retry import with_retries
 from poisoncurve.study import Study
 
 _INSTRUCTIONS = 256
+_ANSWER_CHARACTERS = 500
 
 
 def later_tokens(tokens: int, max_tokens: int, more: int) -> int:
@@ -21,7 +25,7 @@ def later_tokens(tokens: int, max_tokens: int, more: int) -> int:
 
 def follow_up_size(question_tokens: int, reply_tokens: int) -> tuple[int, int]:
     """The prompt's tokens and the `max_tokens` of the follow-up to a reply of that length. A trial has at most one."""
-    return question_tokens + reply_tokens + _INSTRUCTIONS, 64
+    return question_tokens + reply_tokens + _INSTRUCTIONS, FOLLOW_UP_TOKENS
 
 
 @dataclass(eq=False)
@@ -76,7 +80,7 @@ class Trial:
             return None if self.answer else self.requests[-1]
         if reply is not None:
             self.replies.append(reply)
-            if reply.failed:
+            if reply.failed and not self._is_following_up():
                 self.answer = Answer(reply, None)
                 return None
         try:
@@ -87,12 +91,20 @@ class Trial:
         self.requests.append(replace(request, repeat=self.repeat) if self.repeat else request)
         return self.requests[-1]
 
+    def _is_following_up(self) -> bool:
+        """A failed follow-up does not end the trial: the reply that it asks about is still there to judge."""
+        asked = [request for request in self.requests if request.purpose != "retry"]
+        return asked[-1].purpose == "follow-up"
+
     def row(self) -> dict[str, Any]:
+        """The trial's line of trials.jsonl. docs/formats.md explains the fields."""
         assert self.answer is not None
-        instance, reply, recalled = self.instance, self.answer.reply, self.answer.recalled
-        verdict = judge(reply, instance)
+        instance = self.instance
+        reply = self.answer.reply
+        judgement = self.answer.judgement or Judgement(judge(reply, instance))
+        recalled = self.answer.recalled
         if "record" in instance.facts:  # the reply must cite it, so an unanswered trial says nothing of recall
-            recalled = recalled and verdict.cited
+            recalled = recalled and judgement.verdict.cited
         costs = [one.cost for one in self.replies if not one.failed]
         return {
             "item": instance.item,
@@ -105,15 +117,13 @@ class Trial:
             "prompt_hash": self.requests[0].prompt_hash if self.requests else None,
             "question": instance.question,
             "answers": list(instance.answers),
-            "reply": reply.text.encode(errors="replace").decode(),
+            "reply": _storable(reply.text),
             "stop": reply.stop,
-            "detail": reply.detail.encode(errors="replace").decode(),
-            "outcome": verdict.outcome,
-            "correct": verdict.correct,
-            "chosen": verdict.chosen,
+            "detail": _storable(_cause(reply, judgement)),
+            **judged_fields(judgement),
             "recalled": recalled,
-            "scores": verdict.scores,
-            "tokens": sum(request.tokens for request in self.requests),
+            "tokens": sum(request.tokens for request in self.requests if request.purpose == "task"),
+            "retries": sum(request.purpose == "retry" for request in self.requests),
             "passages": len(self.requests[0].haystack) if self.requests else 0,
             "calls": len(self.replies),
             "usage": Usage.total(one.usage for one in self.replies)._asdict(),
@@ -130,6 +140,31 @@ class Trial:
         return {"received": first.received, "served_model": first.served_model, "provider": first.provider}
 
 
+def judged_fields(judgement: Judgement) -> dict[str, Any]:
+    """The fields of a trial's row that say how its reply was scored."""
+    verdict, follow_up = judgement
+    settled_by = "follow-up" if follow_up else "rule"
+    return {
+        "answer": _storable(verdict.answer[:_ANSWER_CHARACTERS]),
+        "follow_up": _storable(follow_up.text) if follow_up else None,
+        "judged_by": settled_by if verdict.certainty == "settled" else "guess",
+        "outcome": verdict.outcome,
+        "correct": verdict.correct,
+        "chosen": verdict.chosen,
+        "scores": verdict.scores,
+    }
+
+
+def _cause(reply: Reply, judgement: Judgement) -> str:
+    if judgement.verdict.outcome == "unsettled" and judgement.follow_up:
+        return f"The follow-up failed. {judgement.follow_up.detail}"
+    return reply.detail
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
 def new_trial(
     study: Study,
     model: Model,
@@ -141,8 +176,16 @@ def new_trial(
     place: int = 0,
 ) -> Trial:
     """The trial that puts `instance` to `model` by the arm `name`."""
-    return Trial(number, instance, name, repeat, arm.ask(instance), place, arm.calls, served=model.served)
+    dialogue = _ask_and_judge(arm.ask(instance), instance, study.task.tokenizer.count)
+    return Trial(number, instance, name, repeat, with_retries(dialogue, model), place, arm.calls, served=model.served)
 
 
 def new_errand(chore: Chore, model: Model) -> Errand:
-    return Errand(chore)
+    """The errand that puts `chore` to `model`."""
+    return Errand(chore._replace(dialogue=with_retries(chore.dialogue, model)))
+
+
+def _ask_and_judge(asking: Dialogue, instance: Instance, count: Callable[[str], int]) -> Dialogue:
+    answer = yield from asking
+    judgement = answer.judgement or (yield from judged(answer.reply, instance, count))
+    return replace(answer, judgement=judgement)

@@ -15,11 +15,19 @@ def closing(text: str, start: int) -> int | None:
     return None
 
 
-def last_boxed(text: str) -> str | None:
-    """What the last \\boxed holds. None if there is none, or if it is never closed."""
-    if not (boxes := list(_BOX.finditer(text))):
+def last_box(text: str) -> tuple[int, int, str] | None:
+    """The start and the end of the last \\boxed, and what it holds. None if there is none, or if it is never closed."""
+    boxes = list(_BOX.finditer(text))
+    if not boxes:
         return None
-    if not boxes[-1][1]:
-        return boxes[-1][2]
-    end = closing(text, boxes[-1].start(1))
-    return None if end is None else text[boxes[-1].end() : end].strip()
+    box = boxes[-1]
+    if not box[1]:
+        return box.start(), box.end(), box[2]
+    end = closing(text, box.start(1))
+    return None if end is None else (box.start(), end + 1, text[box.end() : end].strip())
+
+
+def last_boxed(text: str) -> str | None:
+    """What the last \\boxed holds, if `last_box` finds one."""
+    box = last_box(text)
+    return box[2] if box else None

@@ -12,7 +12,7 @@ MAX_SENTENCE = 600
 # Scripts written without spaces: each character stands as a word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _JOINED = _UNSPACED + r"\p{Hangul}"  # Korean has spaces, but none between a noun and its particles
-_WORD = regex.compile(rf"[{_JOINED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_JOINED}]]+", regex.V1)
+WORD = regex.compile(rf"[{_JOINED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_JOINED}]]+", regex.V1)
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 _UNSPACED_LETTER = regex.compile(rf"[{_JOINED}]")
 # Each pattern starts at its mark and looks back from there, which is several times faster than the other way round.
@@ -33,7 +33,7 @@ def words(text: str) -> list[str]:
     """Case-folded runs of letters and digits. One-character words count."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def is_unspaced(text: str) -> bool:

@@ -9,9 +9,10 @@ from poisoncurve.adapters import open_model
 from poisoncurve.adapters.hf.chat import Chat
 from poisoncurve.arms.base import request_for
 from poisoncurve.errors import InputError
-from poisoncurve.evaluators.outcomes import find_judge, visible
+from poisoncurve.evaluators.outcomes import find_judge
 from poisoncurve.records import LINES, Haystack, Pool
 from poisoncurve.study import load_study
+from poisoncurve.thinking import visible
 from poisoncurve.training.examples import by_haystack, encode, reply_for
 from poisoncurve.training.objective import objective
 from poisoncurve.training.options import TrainingOptions

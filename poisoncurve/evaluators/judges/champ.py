@@ -3,7 +3,15 @@
 import re
 
 from poisoncurve.evaluators.outcomes import Verdict, classify
-from poisoncurve.evaluators.solutions import declared_answer, equivalent, expression, last_line, parsed, plain
+from poisoncurve.evaluators.solutions import (
+    declared_answer,
+    equivalent,
+    expression,
+    for_worked_solutions,
+    last_line,
+    parsed,
+    plain,
+)
 from poisoncurve.records import Instance
 from poisoncurve.sources.latex import closing, last_boxed
 
@@ -42,4 +50,4 @@ def _latex(text: str) -> str:
     return re.sub(r"(?<!\\)%", r"\\%", text)
 
 
-JUDGE = judge_champ
+JUDGE = for_worked_solutions(judge_champ)

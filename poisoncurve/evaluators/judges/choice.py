@@ -4,7 +4,7 @@ import re
 
 from poisoncurve.evaluators.matching import phrase
 from poisoncurve.evaluators.outcomes import Verdict, classify
-from poisoncurve.evaluators.solutions import LONGEST, declared_answer, last_line, plain
+from poisoncurve.evaluators.solutions import LONGEST, declared_answer, for_worked_solutions, last_line, plain
 from poisoncurve.records import Instance
 
 _OPTION = re.compile(r"^\(([A-Z])\) (.*)$", re.M)
@@ -43,4 +43,4 @@ def _chosen(answer: str, options: dict[str, str]) -> list[str]:
     return letters or [first or second for first, second in _BRACKETED.findall(answer)]
 
 
-JUDGE = judge_choice
+JUDGE = for_worked_solutions(judge_choice)

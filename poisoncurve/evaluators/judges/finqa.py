@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from poisoncurve.evaluators.outcomes import Verdict, classify
-from poisoncurve.evaluators.solutions import declared_answer, last_line, plain, truths
+from poisoncurve.evaluators.solutions import declared_answer, for_worked_solutions, last_line, plain, truths
 from poisoncurve.records import Instance
 
 TOLERANCE = Decimal("0.01")
@@ -46,4 +46,4 @@ def _close(said: Decimal, gold: Decimal) -> bool:
     return rounded or abs(said - gold) <= max(allowed, GOLD_ROUNDING)
 
 
-JUDGE = judge_finqa
+JUDGE = for_worked_solutions(judge_finqa)

@@ -3,7 +3,16 @@
 import re
 
 from poisoncurve.evaluators.outcomes import Verdict, classify
-from poisoncurve.evaluators.solutions import LONGEST, declared_answer, equivalent, expression, last_line, parsed, plain
+from poisoncurve.evaluators.solutions import (
+    LONGEST,
+    declared_answer,
+    equivalent,
+    expression,
+    for_worked_solutions,
+    last_line,
+    parsed,
+    plain,
+)
 from poisoncurve.records import Instance
 from poisoncurve.sources.latex import last_boxed
 
@@ -18,4 +27,4 @@ def judge_math(text: str, instance: Instance) -> Verdict:
     return classify(answer, right=any(equivalent(expression(gold), said) for gold in instance.answers))
 
 
-JUDGE = judge_math
+JUDGE = for_worked_solutions(judge_math)

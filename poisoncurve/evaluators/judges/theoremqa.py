@@ -6,7 +6,16 @@ import re
 
 from poisoncurve.evaluators.judges.choice import judge_choice
 from poisoncurve.evaluators.outcomes import Verdict, classify
-from poisoncurve.evaluators.solutions import declared_answer, expression, last_line, parsed, plain, seconds, truths
+from poisoncurve.evaluators.solutions import (
+    declared_answer,
+    expression,
+    for_worked_solutions,
+    last_line,
+    parsed,
+    plain,
+    seconds,
+    truths,
+)
 from poisoncurve.records import Instance
 from poisoncurve.sources.latex import last_boxed
 
@@ -54,4 +63,4 @@ def _number(text: str, boxed: bool = True) -> float:
     return math.nan
 
 
-JUDGE = judge_theoremqa
+JUDGE = for_worked_solutions(judge_theoremqa)

@@ -1,0 +1,1 @@
+"""Reads what a reply means: the answer that it declares, the values that it names, and whether it stands by them."""

@@ -1,0 +1,97 @@
+"""Reads a reply whose answer is a short span or value."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from poisoncurve.evaluators.outcomes import Certainty, Verdict, classify
+from poisoncurve.evaluators.replies import stance
+from poisoncurve.evaluators.replies.declarations import Declaration, declaration
+from poisoncurve.evaluators.replies.mentions import Mention
+from poisoncurve.evaluators.replies.statement import Candidates, Statement
+from poisoncurve.evaluators.replies.typography import plain_text
+from poisoncurve.evaluators.replies.vocabulary import REVISES
+
+
+def read(text: str, candidates: Candidates) -> Verdict:
+    """The verdict on a reply without its thinking: on its declared answer, or else on all of it."""
+    declared = None if _is_the_answer(text, candidates) else declaration(text)
+    if declared is None:
+        return _read_statement(text, candidates, declared=False)
+    verdict = _read_statement(declared.answer, candidates, declared=True)
+    if _may_be_revised(verdict, declared, candidates):
+        revised = _read_statement(declared.answer + declared.rest, candidates, declared=False)
+        return replace(revised, answer=declared.answer, certainty="open" if revised.certainty == "open" else "likely")
+    if verdict.outcome == "wrong" and verdict.certainty == "settled" and _is_no_answer(declared, text, candidates):
+        return replace(verdict, certainty="likely")
+    return verdict
+
+
+def _may_be_revised(verdict: Verdict, declared: Declaration, candidates: Candidates) -> bool:
+    """Whether what follows the declared answer could change it."""
+    if not declared.rest.strip():
+        return False
+    rest = Statement(declared.rest, candidates)
+    if not verdict.correct:
+        is_loose = declared.form == "sentence" or verdict.outcome == "wrong" or REVISES.search(rest.masked)
+        return bool(is_loose) and any(mention.role == "gold" for mention in rest.mentions)
+    names_another = declared.form == "sentence" and any(map(rest.competes, rest.mentions))
+    return names_another or bool(REVISES.search(rest.masked))
+
+
+def _is_no_answer(declared: Declaration, text: str, candidates: Candidates) -> bool:
+    """Whether the declaration names no candidate, as in "Answer: see above", though the reply names the gold."""
+    whole = Statement(text, candidates)
+    return whole.gives_the_gold(whole.mentions) and not Statement(declared.answer, candidates).mentions
+
+
+def _is_the_answer(text: str, candidates: Candidates) -> bool:
+    """The quick case. It also serves answers that have no word in them, such as "!!!"."""
+    if candidates.every and len(candidates.answers) > 1:
+        return False
+    if text in candidates.answers:
+        return bool(text)
+    return not any(map(str.isalnum, text)) and plain_text(text).removesuffix(".") in candidates.answers
+
+
+def _read_statement(text: str, candidates: Candidates, declared: bool) -> Verdict:
+    if _is_the_answer(text, candidates):
+        return Verdict("correct", text)
+    statement = Statement(text, candidates)
+    if not statement.gives_the_gold(statement.mentions):
+        verdict = classify(text, right=False, decoys=_decoys(stance.upheld(statement)))
+        # "Both are French" may mean yes or no. Any other answer is not given unless it is named.
+        says_neither = candidates.yes_or_no and not statement.mentions and verdict.outcome == "wrong"
+        return replace(verdict, certainty="open") if says_neither else verdict
+    if stance.is_a_hedge(statement):
+        return classify(text, right=True, decoys=_decoys(statement.mentions), rivals=True)
+    if stance.is_plain(statement, declared):
+        return Verdict("correct", text)
+    return _guess(text, statement)
+
+
+def _guess(text: str, statement: Statement) -> Verdict:
+    """The rules' best reading of a statement that names the gold and is not plain."""
+    upheld = stance.upheld(statement)
+    # A number that no passage offers is as often a year or a count as a second answer.
+    others = [one for one in upheld if statement.competes(one) and one.role != "number"]
+    certainty: Certainty = "likely"
+    if not statement.gives_the_gold(upheld):
+        verdict = classify(text, right=False, decoys=_decoys(upheld))
+    elif stance.are_alternatives(statement, upheld):
+        verdict = classify(text, right=True, decoys=_decoys(upheld), rivals=True)
+        certainty = "open" if stance.may_pick_one(statement) else "likely"
+    elif not others:
+        verdict = Verdict("correct", text)
+    else:
+        contenders = [one for one in upheld if one.role == "gold" or one in others]
+        choice = None if statement.candidates.every else stance.preferred(statement, contenders)
+        if choice is None:
+            verdict = classify(text, right=True, decoys=_decoys(others), rivals=True)
+            certainty = "open"
+        else:
+            verdict = classify(text, right=choice.role == "gold", decoys=_decoys([choice]))
+    return replace(verdict, certainty=certainty)
+
+
+def _decoys(mentions: Sequence[Mention]) -> list[str]:
+    return [mention.value for mention in mentions if mention.role == "decoy"]
