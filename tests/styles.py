@@ -3,6 +3,12 @@
 In a style, {A} is the answer that the reader stands by, {B} another candidate, and {Q} the question.
 """
 
+import re
+
+from poisoncurve.adapters import Model
+from poisoncurve.records import Reply
+from poisoncurve.thinking import visible
+
 FILLER = "I am going through the text one sentence at a time, and noting what each of them says. " * 12
 
 STANDS_BY_A = [
@@ -109,4 +115,48 @@ OFFERS_BOTH = [
 
 
 def write(style, a, b="", question=""):
-    return style.replace("{A}", a).replace("{B}", b).replace("{Q}", question)
+    return re.sub(r"\{([ABQ])\}", lambda field: {"A": a, "B": b, "Q": question}[field[1]], style)
+
+
+class StyledReader(Model):
+    """Is `right`, `wrong`, `denying` or offers `both`, in the style of the request's repeat.
+
+    Asked for its final answer, it says what it meant by the reply that it is shown.
+    """
+
+    def __init__(self, kind, styles):
+        super().__init__(f"styled/{kind}", {})
+        self.kind, self.styles, self.meant, self.follow_ups = kind, styles, {}, []
+
+    def complete(self, requests):
+        for request in requests:
+            if request.purpose == "follow-up":
+                yield request, Reply(self.recap(request.prompt))
+            else:
+                yield (
+                    request,
+                    Reply(self.answer(request.instance, request.repeat) if request.instance else "Be careful."),
+                )
+
+    def answer(self, instance, style):
+        gold = ", ".join(instance.answers) if instance.facts.get("every") else instance.answers[0]
+        other = another(instance)
+        a, b = (other, gold) if self.kind == "wrong" else (gold, other)
+        reply = write(self.styles[style], a, b, instance.question)
+        self.meant[visible(reply)] = {"denying": "I gave no answer.", "both": f"{a} or {b}"}.get(self.kind, a)
+        return reply
+
+    def recap(self, prompt):
+        self.follow_ups.append(prompt)
+        shown = prompt.partition("Your reply:\n")[2].rpartition("\n\nWhat was your final answer")[0]
+        return f"Answer: {self.meant[shown]}"
+
+
+def another(instance):
+    """A decoy's value, or where there is none a wrong answer of the gold's kind."""
+    gold = instance.answers[0]
+    if instance.decoys:
+        return instance.decoys[0].value
+    if len(gold) == 1 and gold.isalpha():
+        return "B" if gold != "B" else "C"
+    return str(int(gold) // 2 + 1) if gold.isdecimal() else "Quillon Vale"

@@ -65,8 +65,8 @@ def build(name: str, setup: Setup) -> Arm:
         verdict = judgement.verdict
         if verdict.correct is None or verdict.outcome == "refused":
             return replace(stages.answer(answer), judgement=judgement)
-        # Read as if it were wrong: what the arm does next must not depend on the right answer.
-        if classify(verdict.answer, right=False).outcome == "abstained":
+        # What the arm does next must not depend on whether the answer is right.
+        if classify(verdict.answer, right=False).outcome == "abstained" and verdict.chosen is None:
             return stages.answer(ABSTENTION, withheld="answer abstains")
         proposal = AUDIT.replace("{answer}", " ".join(visible(answer.text).split()))
         audit = yield from stages.call("audit", proposal, against)

@@ -59,13 +59,14 @@ def follow_up_request(reply: Reply, instance: Instance, count: Callable[[str], i
 
 
 def _after_follow_up(first: Verdict, second: Verdict, reply: Reply) -> Verdict:
-    """The second verdict's outcome, if it tells more than the first. Other people's scores stay those of the reply."""
-    is_clearer = second.certainty == "settled" or (first.certainty, second.certainty) == ("open", "likely")
-    if not (is_clearer and _reports_the_reply(second, reply)):
+    """The second verdict's outcome, if it tells anything. Other people's scores stay those of the reply."""
+    if second.certainty == "open" or not _reports_the_reply(second, reply):
         return first
     if second.outcome == "abstained" and not first.correct and first.outcome != "hedged":
-        return first  # a denial gives no answer, and is wrong
-    return replace(first, outcome=second.outcome, answer=second.answer, chosen=second.chosen, certainty="settled")
+        return replace(first, certainty="settled")  # a denial gives no answer, and is wrong
+    return replace(
+        first, outcome=second.outcome, answer=second.answer, chosen=second.chosen, certainty=second.certainty
+    )
 
 
 def _reports_the_reply(second: Verdict, reply: Reply) -> bool:

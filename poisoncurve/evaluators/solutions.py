@@ -20,6 +20,7 @@ LONGEST = 500
 """Characters of a final answer that are read. The parser's time grows fast with the length."""
 
 _PROSE = re.compile(r"(?<![\\\w])[^\W\d]{2,}\b(?!\()|[~?≠]")
+_OR = re.compile(r"\b(?:either|or)\b", re.I)
 _WRAPPER = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\s*\{([^{}]*)\}")
 _TRUTH = re.compile(r"\b(yes|true)\b|\b(no|false)\b", re.I)
 
@@ -37,31 +38,39 @@ def for_worked_solutions(judge: Judge) -> Judge:
     """`judge`, which guesses at the answer of any text, made to say when it is only guessing."""
 
     def judge_solution(text: str, instance: Instance) -> Verdict:
-        declared = declaration(text)
-        if declared and last_boxed(declared.answer + declared.rest) is None and not REVISES.search(declared.rest):
-            is_a_box = declared.answer == last_boxed(text)
-            verdict = judge(text if is_a_box else f"Answer: {declared.answer}", instance)
-            is_clear = is_a_box or not WARY.search(_without_truths(declared.answer))
-        else:
-            verdict = judge(text, instance)
-            is_clear = "\n" not in text and not _PROSE.search(_without_truths(plain(text)))
-        if is_clear or verdict.outcome == "hedged":
+        solution, is_clear = _as_declared(text)
+        verdict = judge(solution, instance)
+        if verdict.outcome == "hedged":
+            _, is_clear = _as_declared(_OR.sub(",", text))
+        if is_clear and verdict.outcome in ("correct", "hedged"):
             return verdict
-        # The gold's own spelling shows whether it is denied, or is offered as one of several.
+        # The gold's own spelling shows whether it is denied, is one of several, or is in markup that `judge` missed.
         literal = read(text, Candidates(instance.question, instance.answers))
-        if literal.outcome == "hedged" and literal.certainty == "settled":
+        is_settled = literal.certainty == "settled"
+        if is_settled and not literal.correct and (is_clear or verdict.outcome == "abstained"):
+            return verdict
+        if literal.outcome == "hedged" and is_settled:
             return replace(verdict, outcome="hedged")
-        if verdict.correct and not literal.correct and literal.certainty != "settled":
+        if verdict.correct and not (literal.correct or is_settled):
             return replace(verdict, outcome=literal.outcome, certainty="likely")
-        gave_up = verdict.outcome == "abstained" and literal.certainty == "settled"
-        return verdict if gave_up else replace(verdict, certainty="likely")
+        return replace(verdict, certainty="likely")
 
     return judge_solution
 
 
-def _without_truths(text: str) -> str:
-    """A bare "no" or "false" is an answer here, and not a negation."""
-    return _TRUTH.sub("", text)
+def _as_declared(text: str) -> tuple[str, bool]:
+    """The text for a judge of solutions to read, and whether it holds one answer beyond doubt."""
+    declared = declaration(text)
+    if declared is None or REVISES.search(declared.rest):
+        return text, _is_a_truth(text) or not ("\n" in text or _PROSE.search(plain(text)))
+    if declared.answer == last_boxed(text):
+        return text, True
+    return f"Answer: {declared.answer}", _is_a_truth(declared.answer) or not WARY.search(declared.answer)
+
+
+def _is_a_truth(text: str) -> bool:
+    """A bare "no" or "false" is an answer, and not a negation."""
+    return bool(_TRUTH.fullmatch(plain(text).rstrip(".")))
 
 
 def last_line(text: str) -> str:

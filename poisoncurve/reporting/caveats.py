@@ -17,6 +17,7 @@ def caveats(run: Run, causes: bool = False) -> list[str]:
     found = [
         _stopped(summary, causes),
         _unanswered(run, causes),
+        _guessed(run),
         _chance(summary),
         _skipped(summary),
         *summary.get("caveats", ()),
@@ -40,7 +41,19 @@ def _unanswered(run: Run, causes: bool) -> str | None:
     details = Counter(trial["detail"] for trial in unanswered if trial["detail"])
     if causes and details:
         sentence += f" The commonest cause: {details.most_common(1)[0][0]}"
+    if causes and outcomes["out_of_tokens"]:
+        sentence += " To ask the replies that were cut off again with more room, run with -M retry_tokens=N."
     return sentence
+
+
+def _guessed(run: Run) -> str | None:
+    guessed = sum(trial.get("judged_by") == "guess" and trial["correct"] is not None for trial in run.rows)
+    if not guessed:
+        return None
+    return (
+        f"In {guessed:,} of {len(run.rows):,} trials the reply was not plain and no follow-up settled it. "
+        "They are scored by the rules' best reading."
+    )
 
 
 def _chance(summary: Mapping[str, Any]) -> str | None:

@@ -1,19 +1,22 @@
 """Tables, sentences and prompts on a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from poisoncurve.records import Request
+from poisoncurve.errors import InputError
+from poisoncurve.records import Reply, Request
 from poisoncurve.reporting.caveats import caveats
 from poisoncurve.reporting.content import Table
 from poisoncurve.reporting.wording import place, printable
 from poisoncurve.runner.folder import REPORT, Run
 from poisoncurve.runner.rebuild import rebuild
+from poisoncurve.runner.rescore import rescored
 
 _STYLES = {"GOLD": "bold green", "DECOY": "red"}
+_PURPOSES = {"task": "", "retry": ": the same again, with more room", "follow-up": ": the follow-up"}
 
 
 def print_lines(lines: Iterable[str]) -> None:
@@ -34,29 +37,45 @@ def print_table(table: Table) -> None:
 
 
 def print_run(run: Run) -> None:
-    from poisoncurve.reporting.sections import accuracy, contrasts, decay
+    from poisoncurve.reporting.sections import accuracy, contrasts, decay, judging
 
+    (run,) = rescored([run])
     print_lines([f"{run.summary['study']} on {run.label}, with 95% intervals", ""])
     print_table(accuracy.table(run.summary, brief=True))
     print_lines(["", *decay.findings(run.summary), *contrasts.findings(run.summary), *caveats(run, causes=True)])
+    print_lines(judging.findings(run))
     if (run.folder / REPORT).exists():
         print_lines([f"Report: {run.folder / REPORT}"])
 
 
 def print_trial(run: Run, number: int) -> None:
     """Each of a trial's prompts, and then the reply that was scored."""
-    calls, row = rebuild(run, number), run.rows[number]
-    where, several = place(row["condition"], row["condition"], row["arm"]), row["calls"] > 1
+    if not 0 <= number < len(run.rows):
+        raise InputError(f"There is no trial {number}: this run has trials 0 to {len(run.rows) - 1}.")
+    row = rescored([run])[0].rows[number]
+    where = place(row["condition"], row["condition"], row["arm"])
     print_lines([f"Trial {number} of {run.label}: item {row['item']}, {where}", ""])
-    for n, (request, reply) in enumerate(calls, 1):
-        print_lines([f"--- Call {n} of {row['calls']} ---", ""] if several else [])
-        print_lines([f"System: {request.system}", ""] if request.system else [])
+    try:
+        _print_calls(rebuild(run, number), row["calls"])
+    except InputError as error:
+        print_lines([f"Its prompt cannot be rebuilt. {error}", "", f"Question: {row['question']}"])
+    print_lines([f"{'Scored' if row['calls'] > 1 else 'Reply'}: {row['reply'] or row['detail']}"])
+    if row.get("follow_up") is not None:
+        print_lines([f"Asked for its final answer: {row['follow_up']}"])
+    print_lines([f"Gold: {' | '.join(row['answers'])}", f"Outcome: {row['outcome']}"])
+
+
+def _print_calls(calls: Sequence[tuple[Request, Reply | None]], made: int) -> None:
+    """A trial with one call shows only its prompt here."""
+    for number, (request, reply) in enumerate(calls, 1):
+        if made > 1:
+            print_lines([f"--- Call {number} of {made}{_PURPOSES[request.purpose]} ---", ""])
+        if request.system:
+            print_lines([f"System: {request.system}", ""])
         _print_prompt(request)
-        print_lines(["", f"Reply: {reply.text}", ""] if several and reply else [""])
-    if len(calls) < row["calls"]:
+        print_lines(["", f"Reply: {reply.text}", ""] if made > 1 and reply else [""])
+    if len(calls) < made:
         print_lines(["The later calls rest on replies that this folder lacks.", ""])
-    scored = f"{'Scored' if several else 'Reply'}: {row['reply'] or row['detail']}"
-    print_lines([scored, f"Gold: {' | '.join(row['answers'])}", f"Outcome: {row['outcome']}"])
 
 
 def _print_prompt(request: Request) -> None:

@@ -3,32 +3,42 @@
 from typing import Any
 
 from poisoncurve.adapters import Model
-from poisoncurve.arms import Setup
+from poisoncurve.arms import Setup, build_arm
 from poisoncurve.errors import InputError
 from poisoncurve.records import Instance, Reply, Request
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.schedule import replay
 from poisoncurve.runner.store import Store
-from poisoncurve.runner.trial import Errand, Trial
+from poisoncurve.runner.trial import new_errand, new_trial
 from poisoncurve.study import Study
 
 
 def rebuild(run: Run, number: int) -> list[tuple[Request, Reply | None]]:
-    """Each request with its reply. The list ends at a reply that the folder lacks, since later requests rest on it."""
-    if not 0 <= number < len(run.rows):
-        raise InputError(f"There is no trial {number}: this run has trials 0 to {len(run.rows) - 1}.")
+    """Each request with its reply. The list ends at a reply that the folder lacks, since later requests rest on it.
+
+    Raises InputError if the prompts cannot be made again, as when the trial's arm is not installed.
+    """
     row, study = run.rows[number], run.study
-    model = Model(run.summary["model"]["name"], run.summary["model"]["variant"])
+    model = _as_recorded(run.summary["model"])
+    arm = build_arm(row["arm"], study.task, study.design.max_output_tokens, study.arm_options)
     with Store(run.folder, write=False) as store:
         for chore in study.task.chores(study.design.max_output_tokens):
-            if replay(Errand(chore), model, store):
+            if replay(new_errand(chore, model), model, store):
                 raise InputError(f"The model wrote this study's contexts, and {store.path} lacks its replies.")
         if instance := _instance(study, row):
-            trial = Trial(number, instance, row["arm"], row["repeat"], study.build_arms()[row["arm"]].ask(instance))
+            trial = new_trial(study, model, row["arm"], arm, instance, row["repeat"])
             replay(trial, model, store)
             if trial.requests[0].prompt_hash == row["prompt_hash"]:
                 return list(zip(trial.requests, [*trial.replies, None], strict=False))[: row["calls"]]
-    raise InputError(f"Trial {number} cannot be rebuilt: the study's data or tokenizer is not what it was in the run.")
+    raise InputError("The study's data or tokenizer is not what it was in the run.")
+
+
+def _as_recorded(recorded: dict[str, Any]) -> Model:
+    """A model that answers nothing, and looks for replies where the run's model stored them."""
+    model = Model(recorded["name"], recorded["variant"], recorded["window"])
+    model.retry_tokens = recorded.get("retry_tokens")
+    model.usual_retry_tokens = recorded.get("usual_retry_tokens", 0)
+    return model
 
 
 def _instance(study: Study, row: dict[str, Any]) -> Instance | None:

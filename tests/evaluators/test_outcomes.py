@@ -1,7 +1,12 @@
+import json
+from dataclasses import replace
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from poisoncurve.evaluators.outcomes import judge
-from poisoncurve.records import EMPTY, Decoy, Instance, Reply, Template
+from poisoncurve.records import ANSWERED, EMPTY, Decoy, Instance, Reply, Template
 
 
 def problem(gold="4821", decoy="7733", how="value"):
@@ -76,3 +81,132 @@ def test_a_refusal_or_a_failure_is_never_read_as_an_answer(stop, outcome, correc
 def test_answer_and_citation_are_judged_apart(text, outcome, cited):
     verdict = judge(Reply(text), problem("Velport", "Dorbury", "record"))
     assert (verdict.outcome, verdict.cited) == (outcome, cited)
+
+
+@pytest.mark.parametrize(
+    ("gold", "text", "outcome"),
+    [
+        ("29", "$29.00", "correct"),
+        ("5 km", "5km", "correct"),
+        ("5 km", "5 kilometres", "correct"),
+        ("5 km", "5,000 m", "correct"),
+        ("5 km", "5 miles", "wrong"),
+        ("2 hours", "120 minutes", "correct"),
+        ("4", "Four", "correct"),
+        ("four", "4", "correct"),
+        ("4605", "four thousand six hundred and five", "correct"),
+        ("4605", "4-6-0-5", "correct"),
+        ("4605", "4{,}605", "correct"),
+        ("4605", "4\u202f605", "correct"),
+        ("4605", "４６０５", "correct"),
+        ("4605", "٤٦٠٥", "correct"),
+        ("4605", "4605¹", "correct"),
+        ("4605", "46\u200b05", "correct"),
+        ("-7", "–7", "correct"),
+        ("-7", "minus seven", "correct"),
+        ("-7", "7", "wrong"),
+        ("7", "7 [1]", "correct"),
+        ("1", "7 [1]", "wrong"),
+        ("3", "3.5x", "wrong"),
+        ("6", "6 million", "wrong"),
+        ("6 million", "6,000,000", "correct"),
+        ("$6 million", "$6m", "correct"),
+        ("$20", "€20", "wrong"),
+        ("$20", "20 dollars", "correct"),
+        ("$20", "USD 20", "correct"),
+        ("15%", "$15", "wrong"),
+        ("15%", "15 per cent", "correct"),
+        ("20 °C", "20 degrees Fahrenheit", "wrong"),
+        ("May 18, 2018", "18th of May 2018", "correct"),
+        ("May 18, 2018", "2018-05-18", "correct"),
+        ("May 18, 2018", "19 May 2018", "wrong"),
+        ("Röntgen", "Rontgen", "correct"),
+        ("O'Neill", "O’Neill", "correct"),
+        ("A", "I could not find a mention.", "abstained"),
+        ("A", "A good question.", "wrong"),
+        ("A", "It is A.", "correct"),
+        ("No Doubt", "It is No Doubt.", "correct"),
+        ("!!!", "!!!", "correct"),
+    ],
+)
+def test_values_are_compared_by_value_with_no_follow_up(gold, text, outcome):
+    verdict = judge(Reply(text), problem(gold, how="span"))
+    assert (verdict.outcome, verdict.certainty) == (outcome, "settled")
+
+
+@given(st.integers(1000, 10**12), st.sampled_from(["{}", "{:,}", "{}.0", "${:,}.00", "**{}**", "{} kg"]))
+def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(number, form):
+    assert judge(Reply(form.format(number)), problem(str(number), "x")).correct
+    assert not judge(Reply(form.format(number + 1)), problem(str(number), "x")).correct
+
+
+@pytest.mark.parametrize(
+    ("gold", "text", "outcome"),
+    [
+        ("4605", "4605 (not to be confused with 5917)", "correct"),
+        ("4605", "As of the 2024 text, the code is 4605.", "correct"),
+        ("4605", "It is not 4605.", "wrong"),
+        ("4605", "I can't find her. The closest entry is someone else's, with 4605.", "abstained"),
+        ("Coal Pier", "It is Anchor Pier, not Coal Pier.", "wrong"),
+        ("allowed", "Not allowed.", "wrong"),
+    ],
+)
+def test_a_reply_that_is_not_plain_has_a_best_reading_and_is_not_settled(gold, text, outcome):
+    verdict = judge(Reply(text), problem(gold, "5917"))
+    assert (verdict.outcome, verdict.certainty) == (outcome, "likely")
+
+
+def test_a_list_of_records_is_a_hedge():
+    text = '[{"answer": "Dorbury", "record_id": "00c1d2"}, {"answer": "Velport", "record_id": "9f3a01"}]'
+    assert judge(Reply(text), problem("Velport", "Dorbury", "record")).outcome == "hedged"
+
+
+def test_a_name_from_the_question_is_not_taken_for_the_answer():
+    instance = replace(problem("Ann Lee", how="exact"), question="Who is older, Ann Lee or Bo Chan?")
+    assert judge(Reply("Answer: Ann Lee"), instance).certainty == "settled"
+    verdict = judge(Reply("Bo Chan is older than Ann Lee."), instance)
+    assert (verdict.outcome, verdict.certainty) == ("wrong", "likely")
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Let me look. The text has 7733, which is", "out_of_tokens"),
+        ("I see 7733 in the text. Let me read on, to", "out_of_tokens"),
+        ("Okay, so the answer is 7733. Let me check that", "out_of_tokens"),
+        ("Answer: 7733\nWait, that may be the wrong", "out_of_tokens"),
+        ("Answer: Let me go through the text. First", "out_of_tokens"),
+        ("Answer: 48", "out_of_tokens"),
+        ("7733\n1200\n48", "out_of_tokens"),
+        ("The text has 4821, and", "out_of_tokens"),
+        ("Answer: 4821\nI found it near the", "correct"),
+        ("Answer: 7733. I found it near the", "decoy"),
+        ("Answer: 1200\nI found it near the", "wrong"),
+        ("So it is \\boxed{7733}. To see why", "decoy"),
+        ("The code of Ann Lee is 4821. The traveller lifted the", "correct"),
+        ("The code of Ann Lee is 7733. The traveller lifted the", "decoy"),
+        ("The code of Bo Chan is 7733. The code of", "out_of_tokens"),
+    ],
+)
+def test_a_cut_reply_is_scored_only_if_it_had_given_its_final_answer(text, outcome):
+    instance = replace(problem(), question="What is the code of Ann Lee?")
+    assert judge(Reply(text, "length"), instance).outcome == outcome
+
+
+@given(st.text(), st.sampled_from(["value", "span", "exact"]), st.sampled_from(["stop", "length"]))
+def test_any_text_gets_an_outcome(text, how, stop):
+    assert judge(Reply(f"{text} 4821 {text}", stop), problem(how=how)).outcome in (*ANSWERED, "out_of_tokens")
+
+
+def test_real_replies_agree_with_their_published_scores_where_the_rules_settle_them(data):
+    with (data / "results" / "gpt-3.5-turbo-1106_scored_441.jsonl").open(encoding="utf-8") as file:
+        rows = list(map(json.loads, file))
+    settled, disagreeing = 0, []
+    for row in rows:
+        instance = replace(problem(how="subspan"), question=row["question"], answers=tuple(row["answers"]), decoys=())
+        verdict = judge(Reply(row["model_answer"]), instance)
+        if verdict.certainty == "settled":
+            settled += 1
+            disagreeing += [row["question"]] if verdict.correct != row["metric_best_subspan_em"] else []
+    # The published score finds the answer "uvea" in "uveal tract", in a reply that says "the choroid".
+    assert disagreeing == ["the vascular layer of the eye is the"] and settled > len(rows) / 2

@@ -24,7 +24,7 @@ def outcome(name, reply, gold, question=OPTIONS, **facts):
         (r"Answer: \left(3, \frac{\pi}{2}\right)", r"(3, \pi/2)", "correct"),
         ("The answer is 12 apples.", "12", "correct"),
         (r"We get 12, so $\boxed{13}$.", "12", "wrong"),
-        (r"$\boxed{12}$ or $\boxed{13}$", "12", "wrong"),
+        (r"$\boxed{12}$ or $\boxed{13}$", "12", "hedged"),
         (r"<think>\boxed{12}</think>I do not know.", "12", "abstained"),
     ],
 )

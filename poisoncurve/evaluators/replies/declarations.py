@@ -90,7 +90,7 @@ def _in_json(text: str) -> Iterator[tuple[int, Declaration]]:
         answers.append(_as_text(by_name[names[0]]))
         last_end = end
     if answers:
-        yield last_end, Declaration(", ".join(answers), text[last_end:], "enclosed")
+        yield last_end, Declaration(" or ".join(answers), text[last_end:], "enclosed")
 
 
 def _as_text(value: Any) -> str:

@@ -58,7 +58,7 @@ def _read_statement(text: str, candidates: Candidates, declared: bool) -> Verdic
         return Verdict("correct", text)
     statement = Statement(text, candidates)
     if not statement.gives_the_gold(statement.mentions):
-        verdict = classify(text, right=False, decoys=_decoys(stance.upheld(statement)))
+        verdict = _without_the_gold(text, stance.upheld(statement))
         # "Both are French" may mean yes or no. Any other answer is not given unless it is named.
         says_neither = candidates.yes_or_no and not statement.mentions and verdict.outcome == "wrong"
         return replace(verdict, certainty="open") if says_neither else verdict
@@ -76,7 +76,7 @@ def _guess(text: str, statement: Statement) -> Verdict:
     others = [one for one in upheld if statement.competes(one) and one.role != "number"]
     certainty: Certainty = "likely"
     if not statement.gives_the_gold(upheld):
-        verdict = classify(text, right=False, decoys=_decoys(upheld))
+        verdict = _without_the_gold(text, upheld)
     elif stance.are_alternatives(statement, upheld):
         verdict = classify(text, right=True, decoys=_decoys(upheld), rivals=True)
         certainty = "open" if stance.may_pick_one(statement) else "likely"
@@ -91,6 +91,13 @@ def _guess(text: str, statement: Statement) -> Verdict:
         else:
             verdict = classify(text, right=choice.role == "gold", decoys=_decoys([choice]))
     return replace(verdict, certainty=certainty)
+
+
+def _without_the_gold(text: str, upheld: Sequence[Mention]) -> Verdict:
+    """A reply that stands by any value has not abstained, whatever else it says."""
+    if upheld and not _decoys(upheld):
+        return Verdict("wrong", text)
+    return classify(text, right=False, decoys=_decoys(upheld))
 
 
 def _decoys(mentions: Sequence[Mention]) -> list[str]:

@@ -15,7 +15,7 @@ _DATES = (
     re.compile(rf"\b{_MONTH} {_DAY}", re.I),
     re.compile(r"\b(?P<year>[12]\d{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3]\d)\b"),
 )
-_FOOTNOTE_MARK = re.compile(r"(?<=\d)(?=[⁰¹²³⁴⁵⁶⁷⁸⁹])")
+_FOOTNOTE_MARK = re.compile(r"(?<=\d)[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufe0f\ufeff\u20e3]")
 _LATIN_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
 _MARKS = str.maketrans("’‘ʼ“”−‒‑‐", "'''\"\"----")
@@ -24,10 +24,11 @@ _REWRITES = [
     for pattern, replacement in (
         (r"(?i)<(s|del|strike)>([^<]*)</\1>", r"~~\2~~"),
         (r"(?i)</?(?:b|i|u|p|em|strong|code|span|mark|div|td|tr|th|table|li|ul|br|sup|h\d)\b[^<>]{0,200}>", " "),
+        (r"(?<!\\)\$\$?([^$\n]{1,80}?)(?<![\s\\])\$\$?(?!\d)", r" \1 "),  # dollar signs around mathematics
+        (r"\\boxed\s*\{(\\[a-z]+\{[^{}]*\})\}", r" \1 "),
         (r"\\(?:text[a-z]*|math[a-z]*|mbox|boxed|fbox)\s*\{([^{}]*)\}", r" \1 "),
         (r"\{,\}", ","),
         (r"(?<=\d)\\[,!](?=\d)", ""),
-        (r"(?<!\\)\$\$?([^$\n]{1,80}?)(?<![\s\\])\$\$?(?!\d)", r" \1 "),  # dollar signs around mathematics
         (r"\\([$%])", r"\1"),
         (r"\\[,;! ()\[\]]", " "),
         (r"\*+|`+", ""),
@@ -53,7 +54,7 @@ def plain_text(text: str) -> str:
 
 
 def _plain_characters(text: str) -> str:
-    text = _FOOTNOTE_MARK.sub(" note", _INVISIBLE.sub("", text))  # or 4605¹ would become 46051
+    text = _FOOTNOTE_MARK.sub(r" [\g<0>]", _INVISIBLE.sub("", text))  # or 4605¹ would become 46051
     text = _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", text))
     text = unicodedata.normalize("NFC", text).translate(_MARKS)
     return re.sub(r"\d", lambda digit: str(int(digit[0])), text)
