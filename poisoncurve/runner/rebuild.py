@@ -37,7 +37,7 @@ def _as_recorded(recorded: dict[str, Any]) -> Model:
     """A model that answers nothing, and looks for replies where the run's model stored them."""
     model = Model(recorded["name"], recorded["variant"], recorded["window"])
     model.retry_tokens = recorded.get("retry_tokens")
-    model.usual_retry_tokens = recorded.get("usual_retry_tokens", 0)
+    model.usual_retry_tokens = recorded.get("usual_retry_tokens", Model.usual_retry_tokens)
     return model
 
 
