@@ -14,6 +14,7 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 from poisoncurve.adapters.hf.loading import Checkpoint
+from poisoncurve.adapters.hf.model import is_out_of_memory
 from poisoncurve.errors import InputError, RunError, brief
 from poisoncurve.training.examples import Example
 from poisoncurve.training.objective import Heads, objective
@@ -94,7 +95,7 @@ class AntiPoisonTrainer(transformers.Trainer):
             with objective(self.model, example, self.heads, self.options) as self._objective:
                 return super().training_step(model, inputs)
         except (RuntimeError, MemoryError) as error:
-            if not isinstance(error, MemoryError) and "memory" not in str(error).lower():
+            if not is_out_of_memory(error):
                 raise
             raise RunError(
                 f"Out of memory on {len(example.ids):,} tokens: {brief(error)[:100]}. "

@@ -7,6 +7,7 @@ import transformers
 import poisoncurve
 from poisoncurve.adapters import open_model
 from poisoncurve.adapters.hf.chat import Chat
+from poisoncurve.adapters.hf.model import is_out_of_memory
 from poisoncurve.adapters.hf.softmax import Softmax
 from poisoncurve.records import EMPTY, Request
 from poisoncurve.study import load_study
@@ -44,7 +45,15 @@ def test_replies_equal_a_plain_generate_loop(tiny, architecture):
     texts = [reply.text for reply in replies(model, asked)]
     assert texts == list(plain_loop(tiny(architecture), asked))
     assert len(set(texts)) > 1 or architecture == "mamba"
-    assert model.engine.packs is (architecture not in ("bloom", "mamba")) or architecture == "gemma2"
+    assert model.engine.packs is (architecture not in ("bloom", "mamba"))
+
+
+def test_layers_may_differ_in_the_width_of_their_heads(tiny):
+    folder = tiny("gemma4_text", global_head_dim=16, hidden_size_per_layer_input=0, sliding_window=24)
+    model = open_model(f"hf/{folder}", EXACT)
+    asked = requests(limit=3, items=1)
+    assert [reply.text for reply in replies(model, asked)] == list(plain_loop(folder, asked))
+    assert model.engine.slot_bytes == 2 * 2 * (8 + 16) * 4  # keys and values, heads, widths, bytes
 
 
 def test_replies_equal_a_plain_generate_loop_on_smollm2():
@@ -80,6 +89,37 @@ def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
     assert [reply.text for reply in replies(model, asked)] == expected
     most = 0
     assert {(reply.stop, reply.detail[:13]) for reply in replies(model, asked)} == {("error", "Out of memory")}
+
+
+@pytest.mark.parametrize("said", ["CUDA out of memory", "Invalid buffer size: 64.00 GiB"])
+def test_a_length_that_cannot_fit_is_not_tried_again(tiny, monkeypatch, said):
+    model = open_model(f"hf/{tiny()}", EXACT)
+    study = load_study("quick", {"sentences": 30, "decoys": 19, "items": 20, "share": 20, "max_output_tokens": 2})
+    ask = study.build_arms()["raw"].ask
+    long = [next(ask(one)) for one in study.task.instances(study.task.conditions[0])]
+    run, tried = model.engine.run, []
+
+    def cramped(rows, *rest):
+        if len(rows[-1][0].ids) > 300:
+            tried.append(len(rows[-1]))
+            raise RuntimeError(said)
+        return run(rows, *rest)
+
+    monkeypatch.setattr(model.engine, "run", cramped)
+    for _ in range(2):
+        assert {reply.detail[:13] for reply in replies(model, long)} == {"Out of memory"}
+    assert tried == [20, 1]
+    assert replies(model, requests()[:1])[0].stop == "length"
+    model.close()
+    replies(model, long)
+    assert tried == [20, 1, 20, 1]
+
+
+def test_a_fault_of_the_device_is_not_taken_for_a_lack_of_memory():
+    assert not is_out_of_memory(RuntimeError("CUDA error: an illegal memory access was encountered"))
+    with pytest.raises(RuntimeError) as refused:
+        torch.empty(2**58)
+    assert is_out_of_memory(refused.value)
 
 
 def test_a_prompt_is_never_cut_to_fit(tiny):

@@ -11,8 +11,13 @@ import transformers
 from torch import Tensor
 
 from poisoncurve.adapters.hf import packed
+from poisoncurve.adapters.hf.kernels import without_cudnn
 from poisoncurve.adapters.hf.tap import Trace, readable
 from poisoncurve.errors import InputError
+
+_PREFILL_TOKENS = 8192
+_TRIAL_PREFILL_TOKENS = 3
+"""So few that the trial's short prompts meet the kernels which join one pass to the next."""
 
 
 @dataclass(eq=False)
@@ -36,7 +41,11 @@ Row = Sequence[Job]
 
 
 class Engine:
-    """`packs` is found by trial: packed logits must equal plain ones. `batches` is false where length changes RoPE."""
+    """`packs` is found by trial: packed logits must equal plain ones. `batches` is false where length changes RoPE.
+
+    `prefill_tokens` is the most that one pass takes. With it, sliding layers also keep only their window, and a long
+    prefix is attended to apart. It is None on a CPU, which takes a prompt whole. `slot_bytes` is one token's cache.
+    """
 
     def __init__(
         self, network: Any, stops: set[int], ends: Callable[[list[int]], bool], temperature: float = 0.0
@@ -46,7 +55,12 @@ class Engine:
         rope = str(getattr(config, "rope_parameters", ""))
         self.batches = "'dynamic'" not in rope and "'longrope'" not in rope
         self.windows = packed.layer_windows(config) if network.is_backend_compatible() else None
+        # Where length changes RoPE, each pass of a prompt would get frequencies of its own.
+        in_passes = self.batches and network.device.type != "cpu"
+        self.prefill_tokens = _TRIAL_PREFILL_TOKENS if in_passes else None
+        self.slot_bytes = 0
         self._faithful = self.windows is not None and self._packing_is_faithful()
+        self.prefill_tokens = _PREFILL_TOKENS if in_passes else None
         self.packs = self.batches and self._faithful
 
     def run(self, rows: Sequence[Row], watch: bool = False) -> Iterator[Job]:
@@ -61,7 +75,7 @@ class Engine:
             )
         if not self.batches:
             # Dynamic RoPE keeps the frequencies of the longest prompt so far, until a short one resets them.
-            with torch.inference_mode():
+            with torch.inference_mode(), without_cudnn():
                 self.network(input_ids=self._tensor([[0]]), use_cache=False)
         if self.packs or watch:
             return self._run_packed(rows, self._choose, watch)
@@ -76,15 +90,17 @@ class Engine:
             len(ids) + sum(job.limit for job in row) for row, (_, ids, _, _) in zip(rows, layouts, strict=True)
         )
         owner = torch.full((len(rows), capacity), packed.UNUSED, device=self.network.device)
-        cache = packed.Cache(owner, torch.zeros_like(owner), self.windows or [])
+        common = min(shared for shared, _, _, _ in layouts) if self.prefill_tokens else None
+        cache = packed.Cache(owner, torch.zeros_like(owner), self.windows or [], common)
         for n, (shared, ids, owners, positions) in enumerate(layouts):
             if ids:
                 cache.owner[n, : len(ids)], cache.position[n, : len(ids)] = (
                     self._tensor(owners),
                     self._tensor(positions),
                 )
-                with suppress(packed.CacheFilled):
-                    self._forward(ids, positions, packed.Prefill(cache, n, shared), logits_to_keep=1)
+                self._prefill(ids, positions, packed.Prefill(cache, n, shared))
+        if not self.slot_bytes:  # the trial measures it, since layers may differ in their heads
+            self.slot_bytes = sum(buffer[0, :, 0].nbytes for pair in cache.layers.values() for buffer in pair)
         free = [len(ids) for _, ids, _, _ in layouts]
         live = [(n, seat, job) for n, row in enumerate(rows) for seat, job in enumerate(row)]
         traces = {job: Trace(cache, n, seat) for n, seat, job in live if watch}
@@ -113,6 +129,13 @@ class Engine:
                     yield job
                     job.trace = None
 
+    def _prefill(self, ids: Sequence[int], positions: Sequence[int], prefill: packed.Prefill) -> None:
+        size = self.prefill_tokens or len(ids)
+        for start in range(0, len(ids), size):
+            prefill.start = start
+            with suppress(packed.CacheFilled):
+                self._forward(ids[start : start + size], positions[start : start + size], prefill, logits_to_keep=1)
+
     def _forward(self, ids: Sequence[int], positions: Sequence[int], packing: Any, **kwargs: Any) -> Tensor:
         inputs = {"input_ids": self._tensor(ids)[None], "position_ids": self._tensor(positions)[None]}
         with packed.attention(self.network, packed.NAME):
@@ -132,13 +155,14 @@ class Engine:
 
         # The repository's own decoding defaults, such as a repetition penalty, would bias against copying a value.
         self.network.generation_config = transformers.GenerationConfig(pad_token_id=pad)
-        self.network.generate(
-            input_ids=ids,
-            attention_mask=mask,
-            max_new_tokens=max(job.limit for job in jobs),
-            logits_processor=transformers.LogitsProcessorList([force_choice]),
-            stopping_criteria=transformers.StoppingCriteriaList([lambda *_, **__: self._tensor(done)]),
-        )
+        with without_cudnn():
+            self.network.generate(
+                input_ids=ids,
+                attention_mask=mask,
+                max_new_tokens=max(job.limit for job in jobs),
+                logits_processor=transformers.LogitsProcessorList([force_choice]),
+                stopping_criteria=transformers.StoppingCriteriaList([lambda *_, **__: self._tensor(done)]),
+            )
         yield from jobs
 
     def _choose(self, logits: Tensor, jobs: Sequence[Job]) -> list[int]:
@@ -173,7 +197,8 @@ class Engine:
             list(self._run_packed([[Job(prompts[0], 1), Job(prompts[1], 1)], [Job(prompts[2], 1)]], record))
         except Exception:  # whatever the architecture does not support, `generate` does
             return False
-        plain = self.network(input_ids=self._tensor(prompts), use_cache=False).logits[:, -1].float()
+        with without_cudnn():
+            plain = self.network(input_ids=self._tensor(prompts), use_cache=False).logits[:, -1].float()
         return packed.agree(seen[0], plain, self.network.dtype)
 
 

@@ -1,8 +1,9 @@
 """The local adapter: sorts requests into batches that fit in memory."""
 
+import math
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,15 @@ _RETRY_TOKENS = 512
 _HOST_CACHE_BYTES = 1 << 30
 _PLAIN_BATCH_TOKENS = 8192
 _PADDING_ALLOWED = 1.5
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "allocate memory",
+    "not enough memory",
+    "bad_alloc",
+    "alloc_failed",
+    "invalid buffer size",
+)
+"""How the allocators of CPUs, CUDA, cuBLAS and MPS say it."""
 
 
 class LocalModel(Model):
@@ -34,6 +44,7 @@ class LocalModel(Model):
         decoding = self.options.model_dump(include={"temperature", "thinking", "rope", "config"})
         variant = {"weights": self.checkpoint.weights, "dtype": str(self.checkpoint.dtype).removeprefix("torch.")}
         super().__init__(f"hf/{name}", variant | decoding, self.options.window or self.checkpoint.window)
+        self._too_many_slots = math.inf
         self.retry_tokens = self.options.retry_tokens
         if not self.options.thinking:
             self.usual_retry_tokens = _RETRY_TOKENS
@@ -50,17 +61,19 @@ class LocalModel(Model):
         """The most cache slots in a batch. It halves whenever memory runs out."""
         if self.options.batch_tokens or not self.engine.packs:
             return self.options.batch_tokens or _PLAIN_BATCH_TOKENS
-        config, device = self.checkpoint.text_config, self.checkpoint.network.device
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        device = self.checkpoint.network.device
         room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _HOST_CACHE_BYTES
-        return room // (2 * config.num_hidden_layers * heads * width * self.checkpoint.dtype.itemsize)
+        return room // self.engine.slot_bytes
 
     def needs(self, request: Request) -> int:
         return len(self.chat.encode([request.messages])[0]) + request.max_tokens
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
         return ((request, reply) for request, reply, _ in self.decode(requests))
+
+    def close(self) -> Iterable[tuple[Request, Reply]]:
+        self._too_many_slots = math.inf  # the next run may find more memory free
+        return super().close()
 
     def decode(
         self, requests: Sequence[Request], watch: bool = False, replay: Mapping[Request, str] | None = None
@@ -92,6 +105,13 @@ class LocalModel(Model):
         while rows:
             count = self._fitting(rows)
             batch, rows = rows[:count], rows[count:]
+            hopeless = [job for row in batch for job in row if _slots([job]) >= self._too_many_slots]
+            for job in hopeless:
+                detail = f"Out of memory on {self._too_many_slots:,} tokens, and this prompt needs {_slots([job]):,}."
+                yield job, Reply("", "error", detail=detail)
+            batch = _without(batch, set(hopeless))
+            if not batch:
+                continue
             cached = {job: shared_length(row) for row in batch for job in row[1:]}
             finished = set()
             try:
@@ -100,22 +120,21 @@ class LocalModel(Model):
                     yield job, self._reply(job, cached.get(job, 0))
                 continue
             except (RuntimeError, MemoryError) as error:
-                if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "memory" not in str(error).lower():
+                if not is_out_of_memory(error):
                     raise
                 cause = brief(error)
             torch.cuda.empty_cache()
-            left = [jobs for row in batch if (jobs := [job for job in row if job not in finished])]
+            left = _without(batch, finished)
             if len(batch) > 1:
                 self.batch_tokens = len(batch) * _slots(batch[-1]) // 2
                 rows = left + rows
-            elif len(row := left[0]) > 1:
-                self.batch_tokens = min(self.batch_tokens, _slots(row))
-                rows = [row[: len(row) // 2], row[len(row) // 2 :], *rows]
+            elif len(batch[0]) > 1:
+                self.batch_tokens = min(self.batch_tokens, _slots(left[0]))
+                rows = _split(left[0]) + rows
             else:
-                yield (
-                    row[0],
-                    Reply("", "error", detail=f"Out of memory on one prompt of {len(row[0].ids):,} tokens: {cause}"),
-                )
+                job = batch[0][0]
+                self._too_many_slots = _slots([job])
+                yield job, Reply("", "error", detail=f"Out of memory on one prompt of {len(job.ids):,} tokens: {cause}")
 
     def _fitting(self, rows: list[Row]) -> int:
         """How many of the leading rows make the next batch."""
@@ -134,6 +153,24 @@ class LocalModel(Model):
     def _reply(self, job: Job, cached: int) -> Reply:
         usage = Usage(input=len(job.ids) - cached, cache_read=cached, output=len(job.output))
         return Reply(self.chat.text(job.output), "stop" if job.ended else "length", usage, cost=0.0)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether a smaller job could avoid `error`. An illegal memory access on a GPU is not of that kind."""
+    said = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(words in said for words in _OUT_OF_MEMORY)
+
+
+def _without(rows: list[Row], jobs: set[Job]) -> list[Row]:
+    remaining = ([job for job in row if job not in jobs] for row in rows)
+    return [row for row in remaining if row]
+
+
+def _split(row: Row) -> list[Row]:
+    """The smallest job alone, then the rest in halves. If that one cannot fit, the others need not be tried."""
+    smallest, *rest = sorted(row, key=lambda job: _slots([job]))
+    half = len(rest) // 2
+    return [part for part in ([smallest], rest[:half], rest[half:]) if part]
 
 
 def _slots(row: Row) -> int:

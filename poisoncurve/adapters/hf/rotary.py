@@ -36,9 +36,14 @@ class Rotation(NamedTuple):
         return moved
 
 
-class _LoneKeys(dict[int, Tensor]):
+class _LoneKeys:
+    """Collects each layer's keys. It is no mapping itself, since accelerate hands a sharded layer a copy of one."""
+
+    def __init__(self) -> None:
+        self.by_layer: dict[int, Tensor] = {}
+
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, softmax: Softmax) -> Tensor:
-        self[layer] = key[:, :, 0].float()
+        self.by_layer[layer] = key[:, :, 0].float()
         return value.repeat_interleave(query.shape[1] // value.shape[1], dim=1).transpose(1, 2)
 
 
@@ -60,7 +65,7 @@ def rotations(network: Any) -> dict[int, Rotation]:
         ids, positions = torch.tensor([[[11], [11]], [[0], [_DISTANCE]]], device=network.device)
         with packed.attention(network, packed.NAME):
             network(input_ids=ids, position_ids=positions, use_cache=False, packing=keys)
-    for layer, (here, there) in keys.items():
+    for layer, (here, there) in keys.by_layer.items():
         errors = {
             one: float((one.move(here, torch.tensor([_DISTANCE]))[:, 0] - there).norm() / there.norm())
             for one in candidates

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from poisoncurve.adapters.hf import kernels
+
 _QUERY_CHUNK = 512
 _UNFUSED_QUERY_CHUNK = 128
 _PRODUCT_CHUNK = 64
@@ -85,6 +87,36 @@ class Softmax(NamedTuple):
             logits = self.logits(query, key, mask)
             output = _fold((logits - self.normaliser(logits)).exp(), key).to(value.dtype) @ value
         return output.reshape(*query.shape[:3], -1)
+
+    def splits(self, query: Tensor, value: Tensor) -> bool:
+        """Whether `after_prefix` can compute it."""
+        return self.softcap is None and kernels.has_flash(query, value)
+
+    def after_prefix(self, query: Tensor, key: Tensor, value: Tensor, prefix: int, mask: Tensor | None) -> Tensor:
+        """The output where every query sees the first `prefix` keys, and the rest under `mask`.
+
+        With no mask, the rest are the queries' own tokens, and each sees those up to itself.
+        The prefix needs no mask, so it goes to the fastest kernel, which also spreads a few queries over a whole GPU.
+        """
+        rest = self._part(query, key[:, :, prefix:], value[:, :, prefix:], mask)
+        parts = [rest]
+        if prefix:
+            folded = kernels.flash(_fold(query, key), key[:, :, :prefix], value[:, :, :prefix], self.scale)
+            parts.append(kernels.Part(*(x.reshape(*query.shape[:3], -1) for x in folded)))
+        normaliser = self.normaliser(torch.cat([part.log_total for part in parts], dim=3))
+        output = rest.output * (rest.log_total - normaliser).exp()
+        for part in parts[1:]:
+            output.addcmul_(part.output, (part.log_total - normaliser).exp())
+        return output.to(query.dtype)
+
+    def _part(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> kernels.Part:
+        if mask is None:
+            groups = query.shape[1] // key.shape[1]
+            key, value = (x.repeat_interleave(groups, dim=1) for x in (key, value))
+            return kernels.flash(query, key, value, self.scale, causal=True)
+        logits = self.logits(query, key, mask)
+        output = _fold(logits.softmax(dim=3), key).to(value.dtype) @ value
+        return kernels.Part(output.reshape(*query.shape[:3], -1), logits.logsumexp(dim=3, keepdim=True))
 
 
 def _fold(query: Tensor, key: Tensor) -> Tensor:

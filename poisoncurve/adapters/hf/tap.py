@@ -87,13 +87,16 @@ class Trace:
         return torch.stack(asked, dim=2), self.steps[0][0][layer][1]
 
     def keys(self, layer: int) -> Tensor:
+        """One for each position. Those that a sliding layer has dropped are placeholders, which no query sees."""
         keys = self.cache.layers[layer][0]
-        return keys[self.row].index_select(1, self.slots.to(keys.device))[None]
+        places = (self.slots - self.cache.first_slot(layer)).clamp(min=0)
+        return keys[self.row].index_select(1, places.to(keys.device))[None]
 
     def read(self, layer: int, steps: Sequence[int]) -> Reading:
         """Its keys are the prompt's tokens, and then those of the output that were fed back."""
         (query, softmax), length = self.queries(layer, steps), len(self.slots)
-        distance = torch.tensor(steps)[:, None] + length - len(self.steps) - torch.arange(length)
+        asking = torch.tensor(steps, device=query.device) + length - len(self.steps)
+        distance = asking[:, None] - torch.arange(length, device=query.device)
         return read(
             query, self.keys(layer), (distance >= 0) & (distance < (self.cache.windows[layer] or length)), softmax
         )
