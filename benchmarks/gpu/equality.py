@@ -94,7 +94,6 @@ def _rows(tokens: int) -> list[list[Job]]:
     return [[Job(prompt, _STEPS, script=draw(_STEPS)) for prompt in row] for row in prompts]
 
 
-@torch.inference_mode()
 def _packed(network: Any, rows: list[list[Job]]) -> Seen:
     engine = Engine(network, set(), lambda _: False)
     steps = []

@@ -51,6 +51,12 @@ def test_the_engine_packs_them_all(architecture):
         assert logits[len(job.ids) - 1 : -1].argmax(-1).tolist() == job.output
 
 
+def test_a_decoded_reading_with_learned_sinks_goes_to_numpy():
+    engine = Engine(build("gpt_oss"), set(), lambda _: False)
+    job = next(engine.run([[Job(IDS[0, :9].tolist(), 1)]], watch=True))
+    assert job.trace.read(0, [0]).weights.numpy().shape == (1, 4, 1, 9)
+
+
 @pytest.mark.parametrize("architecture", ["bloom", "mamba"])
 def test_a_model_that_cannot_be_read_is_refused(architecture):
     with pytest.raises(InputError, match=f"{architecture} model cannot be read"), tap(build(architecture), QUERIES):

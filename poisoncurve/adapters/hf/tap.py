@@ -92,6 +92,7 @@ class Trace:
         places = (self.slots - self.cache.first_slot(layer)).clamp(min=0)
         return keys[self.row].index_select(1, places.to(keys.device))[None]
 
+    @torch.no_grad()  # learned sinks are parameters, and would make the reading one that numpy refuses
     def read(self, layer: int, steps: Sequence[int]) -> Reading:
         """Its keys are the prompt's tokens, and then those of the output that were fed back."""
         (query, softmax), length = self.queries(layer, steps), len(self.slots)
