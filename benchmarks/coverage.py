@@ -13,8 +13,8 @@ from scipy import stats
 
 from benchmarks.harness import Result
 from poisoncurve.evaluators.curves import EFFECTIVE_SHARE, effective_length, trend_test
-from poisoncurve.evaluators.intervals import ALPHA, Floats, mean_difference, observed, proportion
-from poisoncurve.evaluators.paired import sign_flip_test
+from poisoncurve.evaluators.intervals import ALPHA, Floats, observed, proportion
+from poisoncurve.evaluators.paired import mean_change, sign_flip_test
 
 ACCURACIES = (0.5, 0.8, 0.9, 0.95, 0.99)
 SIZES = np.array([1.0, 2.0, 4.0, 8.0])
@@ -61,7 +61,7 @@ def accuracy(design: Design, runs: int) -> Rate:
 
 def difference(design: Design, runs: int, drop: float) -> Rate:
     drawn = design.draw([design.accuracy, design.accuracy - drop], runs)
-    return _covering([mean_difference(run[:, 0] - run[:, 1], design.labels)[1:3] for run in drawn], drop)
+    return _covering([mean_change(run[:, 0] - run[:, 1], design.labels)[1:3] for run in drawn], drop)
 
 
 def reach(design: Design, runs: int) -> Rate:
@@ -101,7 +101,7 @@ def measure(runs: int = 2000) -> Iterator[Result]:
         promised = name != "correlation 0.3"
         if name != "independent":
             yield _coverage(f"accuracy, {name}", [accuracy(d, runs) for d in designs], promised)
-        differences = [difference(d, runs, drop) for d in designs for drop in (0.033, 0.2)]
+        differences = [difference(d, runs, drop) for d in designs for drop in (0, 0.033, 0.2)]
         yield _coverage(f"paired difference, {name}", differences, promised)
         yield _coverage(
             f"effective length (width in rungs), {name}", [reach(d, runs // 2) for d in designs[::2]], promised

@@ -28,15 +28,24 @@ def compare(
         return
     terminal.print_lines([comparing.legend(result), ""])
     terminal.print_table(comparing.table(result, brief=True))
-    terminal.print_lines(["", *comparing.findings(result), f"Report: {out / comparing.PAGE}"])
+    terminal.print_lines(["", *comparing.findings(result), f"Report: {out / comparing.OUTPUT.page}"])
 
 
 def check(
     folder: Folder,
     baseline: Annotated[Path, typer.Option(metavar="DIR", help="The run that it must not fall behind.")],
-    margin: Annotated[float, typer.Option(help="The drop in accuracy to rule out.")] = 0.05,
+    margin: Annotated[float, typer.Option(help="The drop in mean accuracy to rule out.")] = 0.05,
+    length_margin: Annotated[
+        float | None, typer.Option(help="The drop to rule out at each length. By default three margins.")
+    ] = None,
     min_coverage: Annotated[float, typer.Option(help="The least share of trials with a score in both runs.")] = 0.95,
     arm: Annotated[str | None, typer.Option(help="Test one arm. By default all but the controls, together.")] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Check a run that has only part of the baseline's trials on that part.")
+    ] = False,
+    show_text: Annotated[
+        bool, typer.Option("--show-text", help="Add some lost questions, gold answers and replies to every output.")
+    ] = False,
     markdown: Annotated[
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="Append the result as Markdown, as to a job summary."),
@@ -44,22 +53,30 @@ def check(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write JUnit XML.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Exit with status 3 unless a run is surely within a margin of its baseline."""
+    """Exit with status 3 unless a run is surely within a margin of its baseline, on average and at each length."""
     from poisoncurve.reporting import check as checking
-    from poisoncurve.reporting import terminal
-    from poisoncurve.sources.files import write_text
+    from poisoncurve.reporting import check_files, terminal
+    from poisoncurve.reporting.check_result import LOST_ANSWERS
 
-    result = checking.check(folder, baseline, margin=margin, min_coverage=min_coverage, arm=arm)
+    check_files.refuse_foreign(markdown, junit)
+    result = checking.check(
+        folder,
+        baseline,
+        margin=margin,
+        length_margin=length_margin,
+        min_coverage=min_coverage,
+        arm=arm,
+        partial=partial,
+        show_text=show_text,
+    )
     if as_json:
         print(result.json(), end="")
     else:
         terminal.print_lines([result.title, *result.sentences()])
-    if markdown:
-        markdown.parent.mkdir(parents=True, exist_ok=True)
-        with markdown.open("a", encoding="utf-8") as file:
-            file.write(result.markdown() + "\n")
-    if junit:
-        write_text(junit, result.junit())
+        if LOST_ANSWERS in result.details:
+            terminal.print_lines(["", result.details[LOST_ANSWERS].caption])
+            terminal.print_table(result.details[LOST_ANSWERS])
+    check_files.write(result, markdown, junit)
     raise typer.Exit(0 if result.passed else REGRESSION)
 
 
@@ -88,7 +105,7 @@ def analyze(
         print(formats.as_json(result), end="")
         return
     terminal.print_table(analyzing.table(result))
-    terminal.print_lines(["", *analyzing.findings(result), f"Report: {out / analyzing.PAGE}"])
+    terminal.print_lines(["", *analyzing.findings(result), f"Report: {out / analyzing.OUTPUT.page}"])
 
 
 COMMANDS = [compare, check, analyze]

@@ -1,10 +1,10 @@
 """Trials grouped by condition and arm, and what each group shows alone or beside another."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,16 @@ Score = Callable[[Trial], float | None]
 
 def correct(trial: Trial) -> float | None:
     return trial["correct"]
+
+
+def filled(score: Score, guess: float) -> Score:
+    """The same score, with `guess` for a trial that has none."""
+
+    def scored(trial: Trial) -> float:
+        value = score(trial)
+        return guess if value is None else value
+
+    return scored
 
 
 @dataclass(frozen=True)
@@ -82,44 +92,22 @@ def contrast(a: Sequence[Trial], b: Sequence[Trial], score: Score = correct) -> 
 
 
 def decide(family: Sequence[dict[str, Any]]) -> None:
-    """Adds `p_holm` and `verdict` to tests that have `delta`, `p` and `clusters`, and are read together."""
+    """Adds `p_holm` and `verdict` to tests that have `delta`, `p` and `clusters`, and are read together.
+
+    A test that is significant alone, and not after Holm's correction, is `higher before correction` or `lower before
+    correction`: its own interval leaves out 0, so it cannot be called undetected.
+    """
     for test, adjusted in zip(family, holm([test["p"] for test in family]), strict=True):
-        if adjusted < ALPHA:
-            verdict = "higher" if test["delta"] > 0 else "lower"
-        else:
-            verdict = "too few clusters" if 2.0 ** (1 - test["clusters"]) * len(family) >= ALPHA else "not detected"
-        test.update(p_holm=adjusted, verdict=verdict)
+        smallest_p = 2.0 ** (1 - test["clusters"])
+        test["p_holm"] = adjusted
+        test["verdict"] = verdict_of(test, too_few_clusters=smallest_p * len(family) >= ALPHA)
 
 
-def describe(cell: Cell) -> dict[str, Any]:
-    """A cell's entry in the summary."""
-    trials = cell.trials
-    answered = [trial for trial in trials if trial["correct"] is not None]
-    right = sum(trial["correct"] for trial in answered)
-    chances = [trial["facts"]["chance"] for trial in trials if "chance" in trial["facts"]]
-    score_names = dict.fromkeys(name for trial in answered for name in trial["scores"])
-    return {
-        "condition": dict(cell.condition),
-        "arm": cell.arm,
-        "trials": len(trials),
-        "answered": len(answered),
-        "coverage": len(answered) / len(trials),
-        "clusters": len({trial["cluster"] for trial in trials}),
-        "haystacks": len({trial["haystack"] for trial in trials}),
-        "accuracy": estimate(answered),
-        "range": [right / len(trials), (right + len(trials) - len(answered)) / len(trials)],
-        # These two arms show no decoy, so the odds among the decoys are not theirs.
-        "chance": fmean(chances) if chances and not cell.arm.startswith(("oracle", "closed-book")) else None,
-        "capture": estimate(answered, lambda trial: trial["outcome"] == "decoy"),
-        "recall": estimate(trials, lambda trial: trial["recalled"]),
-        "accuracy_given_recall": estimate([trial for trial in answered if trial["recalled"]]),
-        "scores": {name: estimate(answered, _named(name)) for name in score_names},
-        "outcomes": dict(Counter(trial["outcome"] for trial in trials)),
-        "cut_short": sum(trial["stop"] == "length" and trial["outcome"] == "wrong" for trial in answered),
-        "tokens": median(trial["tokens"] for trial in trials),
-        "passages": median(trial["passages"] for trial in trials),
-    }
-
-
-def _named(name: str) -> Score:
-    return lambda trial: trial["scores"].get(name)
+def verdict_of(test: Mapping[str, Any], too_few_clusters: bool) -> str:
+    """The verdict on a test that has `delta`, `p` and `p_holm`."""
+    direction = "higher" if test["delta"] > 0 else "lower"
+    if test["p_holm"] < ALPHA:
+        return direction
+    if test["p"] < ALPHA:
+        return f"{direction} before correction"
+    return "too few clusters" if too_few_clusters else "not detected"

@@ -112,27 +112,46 @@ def trend_test(scores: Floats, clusters: NDArray[Any]) -> tuple[float, float, in
     return float(np.sign(sums.sum())), sign_flip_test(sums), len(sums)
 
 
-def effective_length(sizes: Floats, scores: Floats, clusters: NDArray[Any]) -> EffectiveLength | None:
-    """The last size before accuracy first falls below 85% of that at the shortest size; None if that is 0.
+def effective_length(
+    sizes: Floats, scores: Floats, clusters: NDArray[Any], bounds: tuple[Floats, Floats] | None = None
+) -> EffectiveLength | None:
+    """The last size before accuracy first falls below 85% of that at the shortest size.
+
+    `scores` is item by size, with NaN where unanswered. `bounds` is the same with unanswered trials as wrong, and as
+    right; there NaN is an item that was not asked. By default, an item with any score was asked at every size.
 
     The interval inverts paired tests: it runs from before the first size that may be below to before the first that
-    surely is (Bonferroni over the sizes).
+    surely is (Bonferroni over the sizes). Unanswered trials never help. They count against the model in the value and
+    at the lower end, and for it at the upper end. None if nothing is right at first, or the sizes ask different items.
     """
-    gaps = scores[:, 1:] - EFFECTIVE_SHARE * scores[:, :1]
-    if not np.nansum(scores[:, 0]) or np.isnan(gaps).all(axis=0).any():
+    worst, best = bounds or _bounds(scores)
+    start = scores[:, :1]
+    started = not np.isnan(start).all()
+    least = worst[:, 1:] - EFFECTIVE_SHARE * best[:, :1]
+    most = best[:, 1:] - EFFECTIVE_SHARE * worst[:, :1]
+    if (started and not np.nansum(start)) or np.isnan(least).all(axis=0).any():
         return None
-    each = [mean_difference(gap, clusters) for gap in gaps.T]
-    together = [mean_difference(gap, clusters, ALPHA / gaps.shape[1]) for gap in gaps.T]
+    # An item with no answer at the shortest size has no accuracy to fall from.
+    gaps = worst[:, 1:] - EFFECTIVE_SHARE * start if started else least
+    falls = np.nansum(gaps, axis=0) < -1e-9
+    may_fall = falls | [mean_difference(gap, clusters).low < 0 for gap in least.T]
+    must_fall = [mean_difference(gap, clusters, ALPHA / most.shape[1]).high < 0 for gap in most.T]
 
-    def before_first(below: list[bool]) -> float | None:
-        return float(sizes[below.index(True)]) if any(below) else None
+    def before_first(below: ArrayLike) -> float | None:
+        return float(sizes[np.argmax(below)]) if np.any(below) else None
 
-    low = before_first([interval.low < 0 for interval in each])
-    return EffectiveLength(
-        before_first([interval.value < -1e-12 for interval in each]),
-        float(sizes[-1]) if low is None else low,
-        before_first([interval.high < 0 for interval in together]),
-    )
+    low = before_first(may_fall)
+    return EffectiveLength(before_first(falls), float(sizes[-1]) if low is None else low, before_first(must_fall))
+
+
+def _bounds(scores: Floats) -> tuple[Floats, Floats]:
+    """The scores with the unanswered as wrong, and as right."""
+    present = ~np.isnan(scores)
+    shares_items = (present & present[:, :1]).any(axis=0)
+    if present[:, 0].any() and (present.any(axis=0) & ~shares_items).any():
+        return scores, scores  # the sizes ask different items, so a gap is no unanswered trial
+    unanswered = ~present & present.any(axis=1, keepdims=True)
+    return np.where(unanswered, 0.0, scores), np.where(unanswered, 1.0, scores)
 
 
 def _rates(sizes: Floats, count: int, slowest: float = 0.02) -> Floats:

@@ -87,7 +87,8 @@ def proportion(correct: ArrayLike, clusters: ArrayLike | None = None) -> Interva
 def mean_difference(differences: ArrayLike, clusters: ArrayLike | None = None, alpha: float = ALPHA) -> Interval:
     """The mean of paired differences from -1 to 1, by Bonett and Price's (2012) adjusted Wald interval.
 
-    One imagined gain and one imagined loss keep it wide where few pairs differ. Clusters scale its variance.
+    One imagined gain and one imagined loss keep it wide where few pairs differ. Clusters scale its variance. It serves
+    the tests behind an effective length; a difference that is shown gets `paired.mean_change`.
     """
     values, totals = observed(differences, clusters)
     n, count = len(values), len(totals.sums)

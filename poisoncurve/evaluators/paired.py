@@ -5,16 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 from poisoncurve.errors import InputError
-from poisoncurve.evaluators.intervals import ALPHA, Clusters, Floats, mean_difference, observed
+from poisoncurve.evaluators.bounded import Sample
+from poisoncurve.evaluators.intervals import ALPHA, Clusters, Floats, observed
 
 RESAMPLES = 10_000
 _EXACT_STEPS = 20_000_000
 _DENOMINATOR = 720_720 * 10_000
 """Sums are counted in these parts, of which a mean over any number of repeats up to 16 is a whole number."""
 _CELLS_AT_ONCE = 2_000_000
+
+
+class Change(NamedTuple):
+    """A mean paired difference, its 95% interval and its exact p. The interval leaves out 0 just when p is under 5%."""
+
+    delta: float
+    low: float
+    high: float
+    p: float
 
 
 class Difference(NamedTuple):
@@ -43,10 +53,34 @@ def paired_difference(a: ArrayLike, b: ArrayLike, clusters: ArrayLike | None = N
     values, totals = observed(first - second, clusters)
     if np.abs(values).max() > 1:
         raise InputError("A paired difference needs scores from 0 to 1.")
-    interval = mean_difference(first - second, clusters)
-    gained, lost = int((values > 0).sum()), int((values < 0).sum())
-    p = sign_flip_test(totals.sums)
-    return Difference(*interval[:3], p, _bootstrap(totals), len(values), len(totals.sums), gained, lost)
+    change = mean_change(first - second, clusters)
+    gained = int((values > 0).sum())
+    lost = int((values < 0).sum())
+    return Difference(*change, _bootstrap(totals), len(values), len(totals.sums), gained, lost)
+
+
+def mean_change(differences: ArrayLike, clusters: ArrayLike | None = None) -> Change:
+    """Takes each item's difference, from -1 to 1 or NaN, and its cluster. Gives the interval that every page quotes."""
+    totals = observed(differences, clusters)[1]
+    interval = Sample.of(differences, clusters).interval()
+    change = Change(totals.mean, interval.low, interval.high, sign_flip_test(totals.sums))
+    return reconciled(change)
+
+
+def reconciled(change: Change) -> Change:
+    """Gives the exact test the last word on whether an interval holds 0.
+
+    Where the two disagree, the end that faces 0 becomes Miettinen's (1976) test-based limit: the one that a normal
+    estimate with this p would have.
+    """
+    excludes_zero = change.low > 0 or change.high < 0
+    if excludes_zero == (change.p < ALPHA):
+        return change
+    standard_error = abs(change.delta) / max(-special.ndtri(change.p / 2), 1e-9)
+    reach = float(special.ndtri(1 - ALPHA / 2) * standard_error)
+    if change.delta > 0:
+        return change._replace(low=max(change.delta - reach, -1.0))
+    return change._replace(high=min(change.delta + reach, 1.0))
 
 
 def sign_flip_test(sums: Floats) -> float:

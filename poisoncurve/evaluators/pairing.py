@@ -1,16 +1,14 @@
 """Two runs' trials side by side. Only trials on identical instances make a pair."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from poisoncurve.evaluators.cells import Trial, cells_of, decide
-from poisoncurve.evaluators.intervals import Floats, mean_difference, proportion
-from poisoncurve.evaluators.paired import paired_difference
-from poisoncurve.evaluators.summary import arranged
+from poisoncurve.evaluators.cells import Trial
+from poisoncurve.evaluators.intervals import Floats
 from poisoncurve.records import FAILED
 
 CONTROLS = ("oracle", "closed-book")
@@ -71,46 +69,35 @@ def pair(a: Sequence[Trial], b: Sequence[Trial]) -> Pairing:
     return found
 
 
-def differences(pairing: Pairing) -> dict[str, Any]:
-    """a minus b for each arm `overall` and in each of the `cells`. Holm's correction is within each list."""
-    partners = dict(zip(map(id, pairing.a), pairing.b, strict=True))
+@dataclass(frozen=True)
+class PairedScores:
+    """Two sides' scores, with NaN where a side has none, and the item and cluster of each pair."""
 
-    def difference(trials: Iterable[Trial]) -> dict[str, Any]:
-        return _difference([(trial, partners[id(trial)]) for trial in trials])
+    a: Floats
+    b: Floats
+    items: NDArray[Any]
+    clusters: NDArray[Any]
 
-    axes, arms, ours = arranged(cells_of(pairing.a))
-    cells: list[Any] = [{"condition": dict(cell.condition), "arm": cell.arm} | difference(cell.trials) for cell in ours]
-    overall: list[Any] = [
-        {"arm": arm} | difference(trial for trial in pairing.a if trial["arm"] == arm) for arm in arms
-    ]
-    for family in (cells, overall):
-        decide([entry["test"] for entry in family if entry["test"]])
-    return {"axes": axes, "arms": arms, "overall": overall, "cells": cells}
+    @classmethod
+    def of(cls, a: Sequence[float | None], b: Sequence[float | None], trials: Sequence[Trial]) -> Self:
+        """Takes a score of each side for each of the `trials`, which give the items and clusters."""
+        items = np.unique([trial["item"] for trial in trials], return_inverse=True)[1]
+        clusters = np.unique([trial["cluster"] for trial in trials], return_inverse=True)[1]
+        return cls(np.array(a, dtype=np.float64), np.array(b, dtype=np.float64), items, clusters)
 
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        """Which pairs have a score on both sides."""
+        return ~np.isnan(self.a - self.b)
 
-def _difference(pairs: Sequence[tuple[Trial, Trial]]) -> dict[str, Any]:
-    """Both accuracies are over the pairs that both answered, so that they differ by the test's delta."""
-    both = [(x, y) for x, y in pairs if x["correct"] is not None and y["correct"] is not None]
-    if not both:
-        return {"trials": len(pairs), "a": None, "b": None, "test": None}
-    scores = np.array([(x["correct"], y["correct"]) for x, y in both], dtype=np.float64).T
-    clusters = np.unique([x["cluster"] for x, _ in both], return_inverse=True)[1]
-    (a, b), labels = averaged(scores, [(x["item"], *x["condition"].values()) for x, _ in both], clusters)
-    test = paired_difference(a, b, labels)
-    # Where few pairs differ they cannot show that an item's conditions move together, so the items bound it too.
-    (by_item,), owners = averaged([scores[0] - scores[1]], [x["item"] for x, _ in both], clusters)
-    floor = mean_difference(by_item, owners)
-    return {
-        "trials": len(pairs),
-        "a": proportion(a, labels)._asdict(),
-        "b": proportion(b, labels)._asdict(),
-        "test": test._replace(low=min(test.low, floor.low), high=max(test.high, floor.high))._asdict(),
-    }
+    def at(self, rows: NDArray[Any]) -> Self:
+        """The pairs that a mask, or an array of their numbers, picks."""
+        return type(self)(self.a[rows], self.b[rows], self.items[rows], self.clusters[rows])
 
-
-def averaged(series: Iterable[Floats], keys: Iterable[Hashable], clusters: ArrayLike) -> tuple[list[Floats], ArrayLike]:
-    """Each series' mean for each key, and the keys' clusters. The repeats of an item are no further observations."""
-    numbers: dict[Hashable, int] = {}
-    index = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-    _, first, counts = np.unique(index, return_index=True, return_counts=True)
-    return [np.bincount(index, values) / counts for values in series], np.asarray(clusters)[first]
+    def by_item(self) -> Self:
+        """One pair for each item: its means over its scored pairs. Repeats and conditions are no further items."""
+        kept = self.at(self.scored)
+        items, first, index, counts = np.unique(kept.items, return_index=True, return_inverse=True, return_counts=True)
+        a = np.bincount(index, kept.a) / counts
+        b = np.bincount(index, kept.b) / counts
+        return type(self)(a, b, items, kept.clusters[first])

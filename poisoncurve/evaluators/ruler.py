@@ -52,8 +52,12 @@ def task_mean(trials: Sequence[Trial], score: Score = ruler_score) -> dict[str, 
     return {"value": mean, "low": max(low, 0), "high": min(high, 1), "tasks": set(by_task)}
 
 
-def effective_length(means: Mapping[int, Mapping[str, Any]]) -> Reach:
-    def longest(end: str) -> int | None:
-        return max((length for length, mean in means.items() if mean[end] > THRESHOLD), default=None)
+def effective_length(
+    means: Mapping[int, Mapping[str, Any]], best: Mapping[int, Mapping[str, Any]] | None = None
+) -> Reach:
+    """The reach of the `means` by length. Its upper end comes from `best`, if failed calls leave room for better."""
 
-    return Reach(*map(longest, Reach._fields))
+    def longest(among: Mapping[int, Mapping[str, Any]], end: str) -> int | None:
+        return max((length for length, mean in among.items() if mean[end] > THRESHOLD), default=None)
+
+    return Reach(longest(means, "value"), longest(means, "low"), longest(best or means, "high"))

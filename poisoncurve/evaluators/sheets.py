@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from poisoncurve.evaluators.cells import Trial, condition_key
 from poisoncurve.evaluators.intervals import Floats
-from poisoncurve.records import ANSWERED, FAILED, Condition
+from poisoncurve.records import ANSWERED, FAILED, UNANSWERED, Condition
 
-# The outcomes that each count is of. Running out of tokens is scored, as wrong.
+# The outcomes that each count is of. Giving no answer, as by running out of tokens, is scored as wrong.
 _COUNTS = {
-    "trials": (*ANSWERED, "out_of_tokens", *FAILED),
-    "scored": (*ANSWERED, "out_of_tokens"),
+    "trials": (*ANSWERED, *UNANSWERED),
+    "scored": (*ANSWERED, *(outcome for outcome in UNANSWERED if outcome not in FAILED)),
     "answered": ANSWERED,
     "right": ("correct",),
     "decoy": ("decoy",),

@@ -1,14 +1,27 @@
 """Everything that a run's trials show, as JSON data."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import isnan
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 
 from poisoncurve.evaluators import curves
-from poisoncurve.evaluators.cells import Cell, Trial, align, cells_of, contrast, decide, describe
+from poisoncurve.evaluators.cells import (
+    Cell,
+    Score,
+    Trial,
+    align,
+    cells_of,
+    contrast,
+    correct,
+    decide,
+    estimate,
+    filled,
+)
+from poisoncurve.evaluators.pairing import is_control
 
 SIZES = ("tokens", "sentences", "records", "documents", "decoys")
 """The settings that count something which competes with the evidence: the N of a poisoning curve."""
@@ -19,7 +32,8 @@ def summarise(trials: Sequence[Trial], sizes: Sequence[str] = SIZES) -> dict[str
     axes, arms, cells = arranged(cells_of(trials), sizes)
     contrasts = [test for axis in [*axes, "arm"] for test in _contrasts(cells, axis)]
     found = [curve for axis in axes if axis in sizes for curve in _curves(cells, axis)]
-    return {"axes": axes, "arms": arms, "cells": [describe(c) for c in cells], "contrasts": contrasts, "curves": found}
+    described = [_describe(cell) for cell in cells]
+    return {"axes": axes, "arms": arms, "cells": described, "contrasts": contrasts, "curves": found}
 
 
 def arranged(cells: Sequence[Cell], sizes: Sequence[str] = SIZES) -> tuple[dict[str, list[Any]], list[str], list[Cell]]:
@@ -52,6 +66,40 @@ def lines_along(cells: Sequence[Cell], axis: str) -> list[list[Cell]]:
     return [line for line in lines.values() if len(line) > 1]
 
 
+def _describe(cell: Cell) -> dict[str, Any]:
+    """A cell's entry in the summary."""
+    trials = cell.trials
+    answered = [trial for trial in trials if trial["correct"] is not None]
+    right = sum(trial["correct"] for trial in answered)
+    chances = [trial["facts"]["chance"] for trial in trials if "chance" in trial["facts"]]
+    score_names = dict.fromkeys(name for trial in answered for name in trial["scores"])
+    return {
+        "condition": dict(cell.condition),
+        "arm": cell.arm,
+        "trials": len(trials),
+        "answered": len(answered),
+        "coverage": len(answered) / len(trials),
+        "clusters": len({trial["cluster"] for trial in trials}),
+        "haystacks": len({trial["haystack"] for trial in trials}),
+        "accuracy": estimate(answered),
+        "range": [right / len(trials), (right + len(trials) - len(answered)) / len(trials)],
+        # A control shows no decoy, so the odds among the decoys are not its own.
+        "chance": fmean(chances) if chances and not is_control(cell.arm) else None,
+        "capture": estimate(answered, lambda trial: trial["outcome"] == "decoy"),
+        "recall": estimate(trials, lambda trial: trial["recalled"]),
+        "accuracy_given_recall": estimate([trial for trial in answered if trial["recalled"]]),
+        "scores": {name: estimate(answered, _named(name)) for name in score_names},
+        "outcomes": dict(Counter(trial["outcome"] for trial in trials)),
+        "cut_short": sum(trial["stop"] == "length" and trial["outcome"] == "wrong" for trial in answered),
+        "tokens": median(trial["tokens"] for trial in trials),
+        "passages": median(trial["passages"] for trial in trials),
+    }
+
+
+def _named(name: str) -> Score:
+    return lambda trial: trial["scores"].get(name)
+
+
 def _numeric(levels: list[Any]) -> bool:
     return all(isinstance(level, int | float) for level in levels)
 
@@ -73,18 +121,30 @@ def _contrasts(cells: Sequence[Cell], axis: str) -> list[dict[str, Any]]:
 def _curves(cells: Sequence[Cell], axis: str) -> list[dict[str, Any]]:
     found = []
     for line in lines_along(cells, axis):
-        line = [cell for cell in line if any(trial["correct"] is not None for trial in cell.trials)]
-        if len(line) > 1:
-            found.append(_curve(line, axis))
+        answered = [cell for cell in line if any(trial["correct"] is not None for trial in cell.trials)]
+        if len(answered) > 1:
+            found.append(_curve(answered, axis, _effective_length(line, axis)))
     decide([curve["trend"] for curve in found if curve["trend"]])
     return found
 
 
-def _curve(line: list[Cell], axis: str) -> dict[str, Any]:
+def _effective_length(line: list[Cell], axis: str) -> curves.EffectiveLength | None:
+    """On every rung that was asked, answered or not."""
+    sizes = np.array([cell.condition[axis] for cell in line], dtype=np.float64)
+    rungs = [cell.trials for cell in line]
+    scores, clusters = align(rungs)
+    if all(trial["correct"] is not None for rung in rungs for trial in rung):
+        return curves.effective_length(sizes, scores, clusters, (scores, scores))
+    worst = align(rungs, filled(correct, 0))[0]
+    best = align(rungs, filled(correct, 1))[0]
+    return curves.effective_length(sizes, scores, clusters, (worst, best))
+
+
+def _curve(line: list[Cell], axis: str, reach: curves.EffectiveLength | None) -> dict[str, Any]:
     sizes = np.array([cell.condition[axis] for cell in line], dtype=np.float64)
     scores, clusters = align([cell.trials for cell in line])
     accuracy = np.nanmean(scores, axis=0)
-    trend, reach = curves.trend_test(scores, clusters), curves.effective_length(sizes, scores, clusters)
+    trend = curves.trend_test(scores, clusters)
     fits = {}
     if len(line) > 2:
         paper = curves.fit_decay(sizes, accuracy)

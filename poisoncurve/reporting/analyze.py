@@ -8,17 +8,17 @@ from typing import Any
 
 from poisoncurve.errors import InputError
 from poisoncurve.evaluators.cells import cells_of, decide
+from poisoncurve.evaluators.differences import differences
 from poisoncurve.evaluators.matching import ruler_match
-from poisoncurve.evaluators.pairing import differences, pair
+from poisoncurve.evaluators.pairing import pair
 from poisoncurve.evaluators.summary import SIZES, summarise
 from poisoncurve.records import digest
-from poisoncurve.reporting import formats, wording
+from poisoncurve.reporting import wording
 from poisoncurve.reporting.compare import stated
 from poisoncurve.reporting.content import Content, Table
-from poisoncurve.reporting.page import write_page
+from poisoncurve.reporting.outputs import Output
 from poisoncurve.reporting.sections import accuracy, contrasts, decay, ruler
 from poisoncurve.runner.folder import Run
-from poisoncurve.sources.files import write_text
 from poisoncurve.sources.results import (
     Columns,
     Result,
@@ -29,7 +29,7 @@ from poisoncurve.sources.results import (
 )
 from poisoncurve.sources.ruler import File, read_samples
 
-PAGE, DATA = "analysis.html", "analysis.json"
+OUTPUT = Output("analysis.html", "analysis.json", frozenset({"format", "cells", "curves", "files"}))
 FORMAT = 1
 MAX_CELLS = 2000
 
@@ -59,7 +59,10 @@ def analyze(
     conditions = [condition] if isinstance(condition, str) else condition
     columns = Columns(score, id, conditions, cluster, scale)
     from_ruler = score is None and all(map(holds_predictions, files))
+    if "" in (id, score, cluster, *conditions):
+        raise InputError("A column's name is empty. Name the column, or leave its option out.")
     if from_ruler:
+        _refuse_columns(columns)
         results = {name: list(_predictions(some)) for name, some in predictions_by_model(files).items()}
     else:
         results = {name: read_results(path, columns) for name, path in zip(short_names(files), files, strict=True)}
@@ -76,9 +79,7 @@ def analyze(
     notes += [finding for content in extra for finding in content.findings]
     analysis = {"format": FORMAT, **summary, "files": _against_last(trials, list(results), notes), "notes": notes}
     if out is not None:
-        folder = Path(out).expanduser()
-        write_page(folder / PAGE, "Analysis", ", ".join(results), _contents(analysis, extra))
-        write_text(folder / DATA, formats.as_json(analysis))
+        OUTPUT.write(Path(out).expanduser(), analysis, "Analysis", ", ".join(results), _contents(analysis, extra))
     return analysis
 
 
@@ -91,6 +92,16 @@ def findings(analysis: Analysis) -> list[str]:
 def table(analysis: Analysis) -> Table:
     header, rows, *_ = accuracy.table(analysis, brief=True)
     return Table(["file" if name == "arm" else name for name in header], rows, "Accuracy is the mean score.", ["file"])
+
+
+def _refuse_columns(columns: Columns) -> None:
+    given = {"id": columns.id, "condition": columns.conditions, "cluster": columns.cluster, "scale": columns.scale != 1}
+    options = [f"--{name}" for name, value in given.items() if value]
+    if options:
+        raise InputError(
+            f"RULER's predictions have their own ids, conditions and scores. Leave out {' and '.join(options)}, "
+            "or give --score to read the files as tables."
+        )
 
 
 def _predictions(files: Sequence[File]) -> Iterator[Result]:

@@ -1,108 +1,29 @@
-"""The regression check: a run against a committed baseline, as a verdict, Markdown and JUnit XML."""
+"""The regression check: a run against a committed baseline."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import ceil, floor
+from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from poisoncurve.errors import InputError, unknown
 from poisoncurve.evaluators.cells import Trial, condition_key
-from poisoncurve.evaluators.noninferiority import MARGIN, Decision, non_inferiority
-from poisoncurve.evaluators.pairing import MIN_COVERAGE, Pairing, is_control, strict, tested_arms
+from poisoncurve.evaluators.guards import LENGTH_MARGINS, Finding, parts_of, rule
+from poisoncurve.evaluators.noninferiority import MARGIN
+from poisoncurve.evaluators.pairing import MIN_COVERAGE, PairedScores, Pairing, is_control, strict, tested_arms
 from poisoncurve.records import FAILED
-from poisoncurve.reporting import formats, sides, wording
+from poisoncurve.reporting import privacy, sides, wording
+from poisoncurve.reporting.caveats import caveats
+from poisoncurve.reporting.check_result import BEYOND_WINDOW, LOST_ANSWERS, NOT_IN_STUDY, UNSENT, Check, Place
 from poisoncurve.reporting.content import Table
+from poisoncurve.reporting.freshness import refuse_same_replies, same_trials
 from poisoncurve.runner.folder import Run
+from poisoncurve.runner.rescore import rescored
 
-FORMAT = 1
-
-_BEYOND = "beyond the run's window"
 _MAX_CELLS = 60
 _MAX_LOST = 10
 _MAX_CHARACTERS = 200
-
-
-@dataclass(frozen=True)
-class Check:
-    """`verdict` is `passed`, `regressed`, `inconclusive` (too few items to know) or `incomplete` (low coverage).
-
-    `arm` is set where the decision is that of one arm alone, which the others would have hidden.
-    """
-
-    verdict: str
-    run: str
-    baseline: str
-    margin: float
-    coverage: float
-    min_coverage: float
-    decision: Decision | None
-    arm: str | None
-    gaps: dict[str, int]
-    notes: list[str]
-    details: dict[str, Table]
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == "passed"
-
-    @property
-    def title(self) -> str:
-        return f"{self.run} against {self.baseline}"
-
-    def sentences(self) -> list[str]:
-        first, second = self._on_accuracy(), self._on_coverage()
-        return [*((second, first) if self.verdict == "incomplete" else (first, second)), *self.notes]
-
-    def markdown(self) -> str:
-        return formats.markdown(f"{self.verdict.capitalize()}: {self.title}", self.sentences(), self.details)
-
-    def junit(self) -> str:
-        detail = "\n\n".join("\n".join(map(" | ".join, (one.header, *one.rows))) for one in self.details.values())
-        cases = [
-            formats.Case("coverage", self._on_coverage(), "incomplete" if self.verdict == "incomplete" else ""),
-            formats.Case("non-inferiority", self._on_accuracy(), "" if self.passed else self.verdict, detail),
-        ]
-        return formats.junit(f"poisoncurve check: {self.title}", cases)
-
-    def json(self) -> str:
-        test = self.decision._asdict() if self.decision else dict.fromkeys(Decision._fields)
-        own = {name: value for name, value in vars(self).items() if name not in ("details", "decision")}
-        return formats.as_json({"format": FORMAT} | test | own)
-
-    def _on_coverage(self) -> str:
-        share = f"{floor(self.coverage * 1000 + 1e-9) / 10:g}% of the trials have a score in both runs"
-        causes = "; ".join(f"{number:,} {cause}" for cause, number in self.gaps.items())
-        causes = f" Missing: {causes}." if causes else ""
-        if self.verdict == "incomplete":
-            return f"Incomplete: {share}, under the floor of {self.min_coverage * 100:g}%.{causes}"
-        return f"Coverage: {share}.{causes}"
-
-    def _on_accuracy(self) -> str:
-        if not (test := self.decision):
-            return "No trial has a score in both runs."
-        change = (
-            f"accuracy changed by {test.delta:+.3f} [{test.low:+.3f}, {test.high:+.3f}] on "
-            f"{wording.count(test.items, 'item')} in {wording.count(test.clusters, 'cluster')}"
-        )
-        if self.verdict == "incomplete":
-            return f"So far {change}. {self._remedy()}"
-        if self.verdict == "passed":
-            return f"Passed: {change}, which rules out a drop of {self.margin:g}."
-        if self.verdict == "regressed":
-            where = f" in the {self.arm} arm" if self.arm else ""
-            return f"Regressed{where}: {change}, against a margin of {self.margin:g}."
-        missing = f" The run's missing trials count as wrong at the lower end. {self._remedy()}" if self.gaps else ""
-        return (
-            f"Too few items to know: {change}, which does not rule out a drop of {self.margin:g}.{missing} "
-            f"About {test.items_needed:,} items would do: run both models with --set items={test.items_needed}."
-        )
-
-    def _remedy(self) -> str:
-        if any(cause.startswith(("too_long", "truncated", _BEYOND)) for cause in self.gaps):
-            return "Mend the window; or, if it is meant to be that short, run both models with one -M window."
-        return "Run the study again to send what is missing."
 
 
 def check(
@@ -110,37 +31,87 @@ def check(
     baseline: sides.RunOrFolder,
     *,
     margin: float = MARGIN,
+    length_margin: float | None = None,
     min_coverage: float = MIN_COVERAGE,
     arm: str | None = None,
+    partial: bool = False,
+    show_text: bool = False,
 ) -> Check:
-    """Tests that `run` is less than `margin` below `baseline`, over all arms but the controls, or in `arm`."""
+    """Tests that `run` is less than `margin` below `baseline` on average, and less than `length_margin` at each length.
+
+    Both are runs or their folders. `length_margin` is three margins unless it is given. Every arm but the controls
+    counts, or only `arm`. A run that lacks some of the baseline's trials is incomplete, unless `partial` asks to check
+    what it has. The result is safe to publish, unless `show_text` adds some lost questions and replies.
+    """
+    _check_shares(margin, length_margin, min_coverage)
+    if length_margin is None:
+        length_margin = min(round(LENGTH_MARGINS * margin, 12), 1.0)
+    stored = [sides.opened(run), sides.opened(baseline)]
+    for one in stored:
+        if arm is not None and arm not in one.summary["arms"]:
+            raise unknown(f"arm in {one.folder}:", arm, one.summary["arms"])
+    refuse_same_replies(*stored)
+    whole = rescored(stored)
+    ours, theirs = (_in_arms(one, arm) for one in whole)
+    pairing = _paired(ours, theirs)
+    absent = [] if partial else _absent(ours, pairing)
+    trials = [*pairing.b, *(trial for trial, _ in absent)]
+    scores = PairedScores.of([*map(strict, pairing.a), *[None] * len(absent)], [*map(strict, trials)], trials)
+    coverage = float(scores.scored.mean())
+    arms = list(dict.fromkeys(trial["arm"] for trial in trials))
+
+    verdict = "incomplete"
+    decision = None
+    places = []
+    if coverage:
+        ruling = rule(scores, parts_of(trials), margin, length_margin)
+        needed = ruling.items_needed and _study_items(ruling.items_needed, ours)
+        decision = ruling.mean._replace(items_needed=needed)
+        places = [_place(finding, arms) for finding in ruling.findings]
+        has_every_length = all(place.decision for place in places if place.guarded)
+        if coverage >= min_coverage and has_every_length and not absent:
+            verdict = ruling.verdict
+
+    notes = sides.notes(ours, theirs, pairing, ["the run", "the baseline"], privacy.public_keys)
+    if same_trials(ours, theirs):
+        notes.append("The replies are identical: the model repeats itself exactly, or one run is the other's copy.")
+    details = {"By condition": _by_condition(ours, pairing.a, scores)}
+    if show_text:
+        reason = privacy.withheld(ours) or privacy.withheld(theirs)
+        if reason:
+            notes.append(f"The lost answers are not shown. {reason}")
+        else:
+            details[LOST_ANSWERS] = _lost(ours, pairing.a, scores)
+    return Check(
+        verdict=verdict,
+        run=sides.public_label(ours),
+        baseline=sides.public_label(theirs),
+        margin=margin,
+        length_margin=length_margin,
+        coverage=coverage,
+        min_coverage=min_coverage,
+        partial=partial,
+        decision=decision,
+        places=places,
+        arms=arms,
+        gaps=dict(_failed(pairing) + Counter(cause for _, cause in absent)),
+        unanswered=sum(trial["correct"] is None and trial["outcome"] not in FAILED for trial in pairing.a + pairing.b),
+        notes=notes,
+        caveats={"run": caveats(whole[0]), "baseline": caveats(whole[1])},
+        details={title: table for title, table in details.items() if table.rows},
+    )
+
+
+def _check_shares(margin: float, length_margin: float | None, min_coverage: float) -> None:
     if not 0 < margin < 1:
         raise InputError(f"The margin is a share of accuracy between 0 and 1, such as 0.05, not {margin:g}.")
+    if length_margin is not None and not 0 < length_margin <= 1:
+        raise InputError(f"The length margin is a share of accuracy, such as 0.15, not {length_margin:g}.")
     if not 0 <= min_coverage <= 1:
         raise InputError(f"The floor on coverage is a share from 0 to 1, such as 0.95, not {min_coverage:g}.")
-    ours, theirs = (_in_arms(sides.opened(one), arm) for one in (run, baseline))
-    pairing = _paired(ours, theirs)
-    absent = _absent(ours, pairing)
-    trials = [*pairing.b, *(trial for trial, _ in absent)]
-    a, b = np.array([*map(strict, pairing.a), *[np.nan] * len(absent)]), np.array([*map(strict, trials)])
-    coverage = float(np.mean(~np.isnan(a - b)))
-    gaps = dict(_failed(pairing) + Counter(cause for _, cause in absent))
-    decision, fallen = _decide(trials, a, b, margin) if coverage else (None, None)
-    if decision and decision.items_needed:
-        decision = decision._replace(items_needed=_study_items(decision.items_needed, ours))
-    verdict = decision.verdict if decision and coverage >= min_coverage else "incomplete"
-    notes = sides.notes(ours, theirs, pairing, ["the run", "the baseline"])
-    if spent := sum(trial["outcome"] == "out_of_tokens" for trial in pairing.a):
-        notes.append(f"Running out of tokens counts as wrong, which the run did in {wording.count(spent, 'trial')}.")
-    tables = {"By condition": _by_condition(ours, pairing.a, a, b), "Lost answers": _lost(ours, pairing.a, a < b)}
-    details = {title: table for title, table in tables.items() if table.rows}
-    name, other = sides.names([ours, theirs])
-    return Check(verdict, name, other, margin, coverage, min_coverage, decision, fallen, gaps, notes, details)
 
 
 def _in_arms(run: Run, arm: str | None) -> Run:
-    if arm is not None and arm not in run.summary["arms"]:
-        raise unknown(f"arm in {run.folder}:", arm, run.summary["arms"])
     arms = [arm] if arm else tested_arms(run.summary["arms"])
     rows = [trial for trial in run.rows if trial["arm"] in arms]
     return replace(run, rows=rows, summary=run.summary | {"arms": arms})
@@ -168,52 +139,53 @@ def _failed(pairing: Pairing) -> Counter[str]:
 
 
 def _absent(run: Run, pairing: Pairing) -> list[tuple[Trial, str]]:
-    """The baseline's trials that the run was meant to have, each with its cause. What its study leaves out is not."""
+    """The baseline's trials that the run lacks, each with its cause. Further repeats are none of them."""
     skipped = {condition_key(entry["condition"]) for entry in run.summary["skipped"]}
-    unsent = "not sent before the run stopped" if run.summary["stopped"] else ""
-    causes = ((t, _BEYOND if skipped and condition_key(t["condition"]) in skipped else unsent) for t in pairing.only_b)
-    return [(trial, cause) for trial, cause in causes if cause]
+    cells = {(trial["arm"], *trial["condition"].items()) for trial in pairing.b}
+    last_repeat = max(trial["repeat"] for trial in run.rows)
+
+    def cause(trial: Trial) -> str:
+        if condition_key(trial["condition"]) in skipped:
+            return BEYOND_WINDOW
+        if run.summary["stopped"] and (trial["arm"], *trial["condition"].items()) in cells:
+            return UNSENT
+        return NOT_IN_STUDY
+
+    return [(trial, cause(trial)) for trial in pairing.only_b if trial["repeat"] <= last_repeat]
 
 
-def _decide(trials: Sequence[Trial], a: np.ndarray, b: np.ndarray, margin: float) -> tuple[Decision, str | None]:
-    """On all arms together, unless one is surely beyond the margin: the gates that shield a model must not hide it."""
-    arms, items, clusters = (np.array([trial[column] for trial in trials]) for column in ("arm", "item", "cluster"))
-    together, names = non_inferiority(a, b, items, clusters, margin), np.unique(arms[~np.isnan(a - b)]).tolist()
-    if together.verdict != "regressed" and len(names) > 1:
-        within = {name: arms == name for name in names}
-        alone = {name: non_inferiority(a[at], b[at], items[at], clusters[at], margin) for name, at in within.items()}
-        if alone[worst := min(alone, key=lambda name: alone[name].high)].high < -margin:
-            return alone[worst], worst
-    return together, None
+def _place(finding: Finding, arms: Sequence[str]) -> Place:
+    part = finding.part
+    name = wording.place(part.condition, part.condition, part.arm if len(arms) > 1 else None)
+    return Place(name, part.arm, part.condition, part.guarded, finding.decision)
 
 
 def _study_items(needed: int, run: Run) -> int:
     """The count to set, in whole blocks. A study's `items` may be for each of several tasks."""
-    tasks, share = max(len({trial["item"] for trial in run.rows}) // run.summary["items"], 1), run.summary["share"]
+    tasks = max(len({trial["item"] for trial in run.rows}) // run.summary["items"], 1)
+    share = run.summary["share"]
     return int(ceil(needed / tasks / share) * share)
 
 
-def _by_condition(run: Run, trials: Sequence[Trial], a: np.ndarray, b: np.ndarray) -> Table:
-    cells: dict[tuple[object, ...], list[int]] = {}
-    for n in np.flatnonzero(~np.isnan(a - b)).tolist():
-        cells.setdefault((*trials[n]["condition"].items(), trials[n]["arm"]), []).append(n)
-    rows = [
-        [
-            wording.cell_name(run.summary, trials[at[0]]),
-            f"{len(at):,}",
-            f"{a[at].mean():.2f}",
-            f"{b[at].mean():.2f}",
-            f"{(a[at] - b[at]).mean():+.2f}",
-        ]
-        for at in sorted(cells.values(), key=lambda at: (a[at] - b[at]).mean())[:_MAX_CELLS]
-    ]
-    caption = "Largest drop first. These rows only describe: poisoncurve compare tests them."
+def _by_condition(run: Run, trials: Sequence[Trial], scores: PairedScores) -> Table:
+    numbers: dict[str, list[int]] = {}
+    for n in np.flatnonzero(scores.scored).tolist():
+        numbers.setdefault(wording.cell_name(run.summary, trials[n]), []).append(n)
+    cells = {name: scores.at(np.array(some)).by_item() for name, some in numbers.items()}
+    changes = {name: float(np.mean(cell.a - cell.b)) for name, cell in cells.items()}
+    rows = []
+    for name in sorted(changes, key=changes.__getitem__)[:_MAX_CELLS]:
+        means = f"{cells[name].a.mean():.2f}", f"{cells[name].b.mean():.2f}"
+        rows.append([name, f"{len(numbers[name]):,}", *means, f"{changes[name]:+.2f}"])
+    caption = "Largest drop first. poisoncurve compare gives each row's interval."
     return Table(["where", "pairs", "run", "baseline", "difference"], rows, caption)
 
 
-def _lost(run: Run, trials: Sequence[Trial], worse: np.ndarray) -> Table:
-    rows, lost = [], np.flatnonzero(worse).tolist()
-    for trial in (trials[n] for n in lost[:: max(len(lost) // _MAX_LOST, 1)][:_MAX_LOST]):
+def _lost(run: Run, trials: Sequence[Trial], scores: PairedScores) -> Table:
+    lost = np.flatnonzero(scores.a < scores.b).tolist()
+    step = max(len(lost) // _MAX_LOST, 1)
+    rows = []
+    for trial in (trials[n] for n in lost[::step][:_MAX_LOST]):
         texts = (trial["question"], " / ".join(trial["answers"]), trial["reply"], trial["outcome"])
         rows.append([wording.cell_name(run.summary, trial), *(text[:_MAX_CHARACTERS] for text in texts)])
     caption = f"{len(rows)} of the {wording.count(len(lost), 'trial')} that only the baseline got right."

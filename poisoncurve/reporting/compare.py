@@ -10,15 +10,19 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from poisoncurve import plugins
-from poisoncurve.evaluators.noninferiority import by_item
-from poisoncurve.evaluators.pairing import Pairing, differences, strict
-from poisoncurve.reporting import figures, formats, sides, wording
-from poisoncurve.reporting.content import Content, Plot, Table
-from poisoncurve.reporting.page import write_page
+from poisoncurve.evaluators.differences import differences
+from poisoncurve.evaluators.noninferiority import decision_on
+from poisoncurve.evaluators.pairing import PairedScores, Pairing, strict
+from poisoncurve.records import FAILED
+from poisoncurve.reporting import figures, sides, wording
+from poisoncurve.reporting.caveats import caveats
+from poisoncurve.reporting.content import Content, Plot, Section, Table
+from poisoncurve.reporting.outputs import Output
 from poisoncurve.reporting.sections import contrasts
-from poisoncurve.sources.files import write_text
+from poisoncurve.runner.folder import Run
+from poisoncurve.runner.rescore import rescored
 
-PAGE, DATA = "compare.html", "compare.json"
+OUTPUT = Output("compare.html", "compare.json", frozenset({"format", "a", "b", "overall", "cells"}))
 FORMAT = 1
 
 _MAX_PANELS = 12
@@ -27,6 +31,8 @@ _COLUMNS = ("where", "difference", "verdict", "A", "B", "pairs", "gained / lost"
 _VERDICTS = {
     "higher": "the first is higher",
     "lower": "the first is lower",
+    "higher before correction": "the first is higher, but only before Holm's correction",
+    "lower before correction": "the first is lower, but only before Holm's correction",
     "not detected": "no difference is detected",
     "too few clusters": "there are too few clusters for any difference to be significant",
 }
@@ -35,22 +41,30 @@ Comparison = Mapping[str, Any]
 
 
 def compare(a: sides.RunOrFolder, b: sides.RunOrFolder, out: str | Path | None = None) -> dict[str, Any]:
-    """`a` minus `b`, overall and by condition. With `out`, it also writes compare.html and compare.json there.
+    """`a` minus `b`, overall and by condition, as JSON data. Both are runs or their folders.
 
-    A module in `reporting.sections` adds to the page by defining `compared(a, b) -> Content | None`.
+    With `out`, it also writes compare.html, compare.json and figures there.
     """
-    runs = sides.opened(a), sides.opened(b)
-    pairing, labels = sides.paired(*runs), sides.names(runs)
-    notes = [*sides.notes(*runs, pairing, labels), *_on_unanswered(pairing, labels)]
-    result = {"format": FORMAT, "a": labels[0], "b": labels[1], **differences(pairing), "notes": notes}
+    first, second = runs = rescored([sides.opened(a), sides.opened(b)])
+    pairing = sides.paired(first, second)
+    labels = sides.names(runs)
+    result = {"format": FORMAT, "a": labels[0], "b": labels[1], **differences(pairing)}
+    result["notes"] = [*sides.notes(first, second, pairing, labels), *_on_unanswered(pairing, labels)]
+    result["caveats"] = {"a": caveats(first), "b": caveats(second)}
     if out is not None:
-        folder = Path(out).expanduser()
-        hooks = plugins.discover("poisoncurve.reporting.sections", "compared").values()
-        contents = [*_contents(result), *(content for hook in hooks if (content := hook(*runs)))]
+        contents = [*_contents(result), *_from_sections(first, second)]
         simulated = "simulated" if any(run.summary["model"]["simulated"] for run in runs) else ""
-        write_page(folder / PAGE, f"{runs[0].summary['study']}: A minus B", legend(result), contents, simulated)
-        write_text(folder / DATA, formats.as_json(result))
+        title = f"{first.summary['study']}: A minus B"
+        OUTPUT.write(Path(out).expanduser(), result, title, legend(result), contents, simulated)
     return result
+
+
+def _from_sections(a: Run, b: Run) -> list[Content]:
+    """A module in `reporting.sections` adds to the page by defining `compared(a, b) -> Content | None`."""
+    found = plugins.discover("poisoncurve.reporting.sections", "compared").values()
+    # An outside package's entry point in that group is a Section, which is built from one run.
+    contents = [hook(a, b) for hook in found if not isinstance(hook, Section)]
+    return [content for content in contents if content]
 
 
 def _on_unanswered(pairing: Pairing, labels: Sequence[str]) -> list[str]:
@@ -61,12 +75,16 @@ def _on_unanswered(pairing: Pairing, labels: Sequence[str]) -> list[str]:
         for label, kinds in zip(labels, missing, strict=True)
         if kinds
     ]
-    if any(kinds["out_of_tokens"] for kinds in missing):
-        gaps = np.subtract([*map(strict, pairing.a)], [*map(strict, pairing.b)])
-        if not np.isnan(gaps).all():
-            test = by_item(gaps, *([trial[column] for trial in pairing.a] for column in ("item", "cluster"))).interval()
-            change = wording.change({"delta": test.value, "low": test.low, "high": test.high})
-            found.append(f"If running out of tokens counts as wrong, as in a check, A minus B is {change} in all.")
+    if all(outcome in FAILED for kinds in missing for outcome in kinds):
+        return found
+    arms = list(dict.fromkeys(trial["arm"] for trial in pairing.a))
+    scores = PairedScores.of([*map(strict, pairing.a)], [*map(strict, pairing.b)], pairing.a)
+    for arm in arms:
+        own = scores.at(np.array([trial["arm"] == arm for trial in pairing.a]))
+        if own.scored.any():
+            change = wording.change(decision_on(own).paired._asdict())
+            where = f"in the {arm} arm" if len(arms) > 1 else "in all"
+            found.append(f"If giving no answer counts as wrong, as in a check, A minus B is {change} {where}.")
     return found
 
 
@@ -89,7 +107,8 @@ def findings(result: Comparison) -> list[str]:
     if result["axes"] and set(verdicts) - {"too few clusters"}:
         higher, lower = verdicts.count("higher"), verdicts.count("lower")
         found.append(f"After Holm's correction A is higher in {higher} and lower in {lower} of {len(verdicts)} cells.")
-    return found + result["notes"]
+    warnings = [f"{side.upper()}: {caveat}" for side, own in result["caveats"].items() for caveat in own]
+    return [*found, *result["notes"], *warnings]
 
 
 def table(result: Comparison, brief: bool = False) -> Table:

@@ -1,18 +1,18 @@
 """Two runs about to be compared: their pairs, and what sets the runs apart."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from poisoncurve.errors import InputError
 from poisoncurve.evaluators.cells import Trial, cells_of
 from poisoncurve.evaluators.pairing import Pairing, pair
-from poisoncurve.reporting import wording
+from poisoncurve.reporting import privacy, wording
 from poisoncurve.runner.folder import STUDY, Run, load
-from poisoncurve.settings import read_yaml
-from poisoncurve.sources.files import read_text
 
 RunOrFolder = Run | str | Path
+Redaction = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+"""Takes a study's keys, and gives them as they may be shown."""
 
 _MAX_VALUE = 60
 _MAX_PLACES = 4
@@ -22,13 +22,22 @@ def opened(run: RunOrFolder) -> Run:
     return run if isinstance(run, Run) else load(run)
 
 
+def public_label(run: Run) -> str:
+    """The run's label, with a model that is named by a path reduced to the path's last part."""
+    name = run.summary["model"]["name"]
+    adapter, slash, model = name.partition("/")
+    if "/" not in model and "\\" not in model:
+        return run.label
+    return run.label.replace(name, adapter + slash + privacy.file_name(model), 1)
+
+
 def names(runs: Sequence[Run]) -> list[str]:
     """The runs' labels. Equal ones get the model settings that differ, or failing that the end of their folders."""
     found = [run.label for run in runs]
     for label in set(found):
         if len(twins := [n for n, run in enumerate(runs) if run.label == label]) == 1:
             continue
-        options = [runs[n].summary["model"]["options"] for n in twins]
+        options = [privacy.portable_keys(runs[n].summary["model"]["options"]) for n in twins]
         keys = differing(options)
         choices = [[", ".join(f"{key}={one[key]}" for key in keys if key in one) or "defaults" for one in options]]
         parts = [runs[n].folder.resolve().parts for n in twins]
@@ -46,14 +55,11 @@ def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def study_keys(run: Run) -> dict[str, Any]:
     """The study as it was written down. Unlike `run.study`, this needs neither its generator nor its data."""
-    path = run.folder / STUDY
-    keys = read_yaml(read_text(path), str(path))
-    if not isinstance(keys, dict):
-        raise InputError(f"{path} is damaged. Run the study again to rewrite it.")
+    keys = privacy.stored_keys(run)
     return {key: value for key, value in keys.items() if key not in ("name", "description")}
 
 
-def study_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
+def study_differences(a: Mapping[str, Any], b: Mapping[str, Any], redact: Redaction = privacy.portable_keys) -> str:
     """The keys that differ, with both values. Under two generators nearly all do, so only those are named."""
 
     def shown(value: Any) -> str:
@@ -61,12 +67,21 @@ def study_differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
         return " ".join(str(text).split())[:_MAX_VALUE]
 
     keys = differing([a, b])
-    keys = ["generator"] if "generator" in keys else keys
-    return "; ".join(f"{key} is {shown(a.get(key))} against {shown(b.get(key))}" for key in keys)
+    if not keys:
+        return ""
+    ours = redact(a)
+    theirs = redact(b)
+    found = []
+    for key in ["generator"] if "generator" in keys else keys:
+        if ours.get(key) == theirs.get(key):
+            found.append(f"{key} is {shown(ours.get(key))} from two different folders")
+        else:
+            found.append(f"{key} is {shown(ours.get(key))} against {shown(theirs.get(key))}")
+    return "; ".join(found)
 
 
-def why_apart(a: Run, b: Run) -> str:
-    if found := study_differences(study_keys(a), study_keys(b)):
+def why_apart(a: Run, b: Run, redact: Redaction = privacy.portable_keys) -> str:
+    if found := study_differences(study_keys(a), study_keys(b), redact):
         return found
     versions = a.summary["version"], b.summary["version"]
     if versions[0] != versions[1]:
@@ -87,7 +102,9 @@ def paired(a: Run, b: Run) -> Pairing:
     return pairing
 
 
-def notes(a: Run, b: Run, pairing: Pairing, labels: Sequence[str]) -> list[str]:
+def notes(
+    a: Run, b: Run, pairing: Pairing, labels: Sequence[str], redact: Redaction = privacy.portable_keys
+) -> list[str]:
     """What a reader must know of the pairing."""
     found = []
     if pairing.changed:
@@ -95,7 +112,7 @@ def notes(a: Run, b: Run, pairing: Pairing, labels: Sequence[str]) -> list[str]:
     for run, label, alone in ((a, labels[0], pairing.only_a), (b, labels[1], pairing.only_b)):
         if alone:
             found.append(f"Left out, as only {label} has them: {_some(alone, run)}.")
-    if differences := study_differences(study_keys(a), study_keys(b)):
+    if differences := study_differences(study_keys(a), study_keys(b), redact):
         found.append(f"The studies differ: {differences}.")
     if reworded := pairing.reworded:
         found.append(f"In {wording.count(reworded, 'pair')} the arms made different prompts of the same instance.")

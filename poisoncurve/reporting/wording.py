@@ -5,6 +5,8 @@ from typing import Any
 
 MISSING = "–"
 
+_MOST_DIGITS = 8
+
 
 def level(value: Any) -> str:
     """4000 as 4K; anything else as it is."""
@@ -31,12 +33,25 @@ def share(estimate: Mapping[str, Any] | None) -> str:
     return f"{estimate['value']:.2f} [{estimate['low']:.2f}, {estimate['high']:.2f}]" if estimate else MISSING
 
 
-def change(test: Mapping[str, Any] | None) -> str:
-    return f"{test['delta']:+.2f} [{test['low']:+.2f}, {test['high']:+.2f}]" if test else MISSING
+def change(test: Mapping[str, Any] | None, digits: int = 2) -> str:
+    return f"{test['delta']:+.{digits}f} {interval(test['low'], test['high'], digits)}" if test else MISSING
+
+
+def interval(low: float, high: float, digits: int = 2) -> str:
+    """The interval of a difference. An end near 0 gets the digits that show which side it is on."""
+
+    def end(value: float) -> str:
+        needed = next((more for more in range(digits, _MOST_DIGITS) if round(value, more)), digits)
+        return f"{value:+.{needed}f}"
+
+    return f"[{end(low)}, {end(high)}]"
 
 
 def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+    """A p just under 0.05 is not rounded up to it."""
+    if p < 0.001:
+        return "<0.001"
+    return "0.049" if 0.049 < p < 0.05 else f"{p:.3f}"
 
 
 def dollars(amount: float | None) -> str:

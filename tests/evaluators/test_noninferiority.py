@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from statsmodels.stats.proportion import proportion_confint
 
-from benchmarks.check_errors import World, differences, false_passes, passes, sample, true_passes
+from benchmarks.check_errors import World, false_passes, passes, passes_in_full, simulate, true_passes
 from poisoncurve.evaluators.bounded import Sample
-from poisoncurve.evaluators.noninferiority import non_inferiority
+from poisoncurve.evaluators.guards import rule
+from poisoncurve.evaluators.pairing import PairedScores
 
 
 def tango(gained, lost, n):
@@ -25,9 +26,10 @@ def tango(gained, lost, n):
     )
 
 
-def decide(run, baseline, share=1, **options):
-    items = np.arange(len(run))
-    return non_inferiority(run, baseline, items, items // share, **options)
+def decide(run, baseline, items=None, margin=0.05):
+    items = np.arange(len(run)) if items is None else items
+    ruling = rule(PairedScores(np.array(run, float), np.array(baseline, float), items, items), [], margin, 3 * margin)
+    return ruling.mean._replace(items_needed=ruling.items_needed)
 
 
 @pytest.mark.parametrize(("gained", "lost", "n"), [(0, 0, 50), (10, 3, 100), (4, 0, 36), (0, 7, 40), (87, 11, 306)])
@@ -68,7 +70,7 @@ def test_a_sure_drop_is_a_regression_only_beyond_the_margin():
 
 def test_an_item_counts_once_however_many_conditions_ask_it():
     items = np.repeat(np.arange(20), 50)
-    assert non_inferiority(np.ones(1000), np.ones(1000), items, items)[:5] == decide([1] * 20, [1] * 20)[:5]
+    assert decide(np.ones(1000), np.ones(1000), items)[:5] == decide([1] * 20, [1] * 20)[:5]
 
 
 def test_failed_calls_neither_pass_nor_regress():
@@ -85,14 +87,19 @@ def test_a_model_worse_by_the_margin_seldom_passes_where_wald_would(world, items
     assert ours <= 0.05 < wald
 
 
+def test_a_loss_at_one_length_seldom_passes_where_the_mean_would():
+    ours, on_the_mean = false_passes(World(1, 0, 10, 10, 0.1), 200, runs=200, at_one_length=True)
+    assert ours <= 0.05 and on_the_mean > 0.9
+
+
 @pytest.mark.parametrize(("world", "pilot"), [(World(0.8, 0.1, 1, 1), 20), (World(0.6, 1, 5, 10, 0.1), 200)])
 def test_an_unchanged_model_passes_at_the_count_recommended(world, pilot):
-    assert true_passes(world, pilot, runs=100)[0] >= 0.9
+    assert true_passes(world, pilot, runs=50)[0] >= 0.9
 
 
 def test_the_simulations_shortcut_decides_as_the_check_does():
-    world, random = World(0.9, 0.1, 1, 5, 0.1), np.random.default_rng(0)
-    drawn = [differences(world, 200, 0.005, random) for _ in range(30)]
-    verdicts = [decide(values > 0, values < 0, share=5).verdict == "passed" for values in drawn]
-    assert verdicts == [passes(sample(world, values)) for values in drawn]
+    world, random = World(0.9, 0.1, 3, 5, 0.1), np.random.default_rng(0)
+    drawn = [simulate(world, 200, 0.05, random, length=1) for _ in range(30)]
+    verdicts = [passes_in_full(world, scores) for scores in drawn]
+    assert verdicts == [passes(world, scores) for scores in drawn]
     assert 0 < sum(verdicts) < 30

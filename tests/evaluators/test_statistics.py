@@ -108,10 +108,11 @@ def test_holms_correction_is_that_of_statsmodels():
 
 
 def test_verdicts_are_corrected_and_admit_too_few_clusters():
-    family = [{"delta": -1, "p": p, "clusters": n} for p, n in ((0.01, 30), (0.03, 30), (0.0625, 5))]
+    family = [{"delta": -1, "p": p, "clusters": n} for p, n in ((0.01, 30), (0.03, 30), (0.0625, 5), (0.5, 30))]
     decide(family)
-    assert [test["verdict"] for test in family] == ["lower", "not detected", "too few clusters"]
-    assert [test["p_holm"] for test in family] == pytest.approx([0.03, 0.06, 0.0625])
+    verdicts = ["lower", "lower before correction", "too few clusters", "not detected"]
+    assert [test["verdict"] for test in family] == verdicts
+    assert [test["p_holm"] for test in family] == pytest.approx([0.04, 0.09, 0.125, 0.5])
 
 
 def test_the_papers_decay_fit():
@@ -160,6 +161,32 @@ def test_likelihood_fits_agree_with_general_optimisers(truth):
 def test_effective_length_is_the_last_size_before_the_first_fall(accuracy, expected):
     scores = (np.arange(200)[:, None] < 200 * np.array(accuracy)).astype(float)
     assert effective_length(np.array([1.0, 2, 4, 8]), scores, np.arange(200)) == expected
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "answered", "expected"),
+    [
+        ((1, 1, 1, 0.2), (1, 1, 0, 1), (2, 2, 4)),
+        ((1, 1, 1, 1), (1, 1, 1, 0), (4, 4, None)),
+        ((1, 1, 1, 1), (1, 1, 1, 0.25), (4, 4, None)),
+        ((1, 1, 1, 1), (1, 0.98, 1, 1), (None, 8, None)),
+        ((1, 0.6, 0.6, 0.6), (0, 1, 1, 1), (1, 1, None)),
+    ],
+)
+def test_the_effective_lengths_interval_reaches_an_unanswered_rung(accuracy, answered, expected):
+    items = np.arange(200)[:, None]
+    scores = np.where(items < 200 * np.array(answered), items < 200 * np.array(accuracy), np.nan)
+    assert effective_length(np.array([1.0, 2, 4, 8]), scores, np.arange(200)) == expected
+
+
+def test_hiding_wrong_answers_never_lengthens_the_effective_length():
+    random, sizes, clusters = np.random.default_rng(0), np.array([1.0, 2, 4, 8]), np.arange(60) // 3
+    for _ in range(100):
+        scores = (random.random((60, 4)) < np.sort(random.uniform(0.6, 1, 4))[::-1]).astype(float)
+        hidden = np.where((scores == 0) & (random.random((60, 4)) < random.random(4)), np.nan, scores)
+        honest, timed_out = (effective_length(sizes, one, clusters) for one in (scores, hidden))
+        assert (timed_out.value or 16) <= (honest.value or 16)
+        assert timed_out.low <= (timed_out.value or 16) <= (timed_out.high or 16)
 
 
 @pytest.mark.parametrize("items", [20, 25, 46])

@@ -4,6 +4,8 @@ import itertools
 
 import poisoncurve
 from benchmarks.service.state import look_up
+from poisoncurve.evaluators.summary import summarise
+from poisoncurve.records import UNANSWERED
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> | [a](b) `c` *d* &amp; $x$ \x1b[31m ]]> www.example.org"
 STUDY = {"name": "small", "generator": "needle", "sentences": [10, 20, 40], "decoys": 4, "items": 100, "share": 1}
@@ -34,3 +36,17 @@ def edited(run, change=lambda row: row, **summary):
     """The run with other trials, less those that `change` turns into None."""
     rows = [row for row in map(change, run.rows) if row]
     return poisoncurve.Run(run.folder, rows, run.summary | summary)
+
+
+def made_up(like, outcome, lengths=(1000, 2000, 4000, 8000), items=60, share=1, arms=("raw",), name="made-up"):
+    """A run, in the folder of the run `like`, whose trials end as `outcome(item, length, arm)` says."""
+    rows = []
+    for item, length, arm in itertools.product(range(items), lengths, arms):
+        ending = outcome(item, length, arm)
+        if not isinstance(ending, str):
+            ending = "correct" if ending else "wrong"
+        place = {"item": str(item), "cluster": str(item // share), "condition": {"tokens": length}, "arm": arm}
+        score = {"outcome": ending, "correct": None if ending in UNANSWERED else ending == "correct"}
+        rows.append(like.rows[0] | place | score | {"instance": f"{item} {length}"})
+    own = {"items": items, "share": share, "trials": len(rows), "model": like.summary["model"] | {"name": name}}
+    return poisoncurve.Run(like.folder, rows, like.summary | own | summarise(rows))

@@ -131,3 +131,17 @@ def test_an_odd_level_is_drawn(cli, tmp_path, level):
 def test_a_run_of_ours_is_sent_to_the_commands_that_know_its_conditions(cli, tmp_path):
     status, _, error = cli("analyze", write(tmp_path / "run/trials.jsonl", "{}").parent)
     assert (status, "poisoncurve report" in error) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--id=index", "--condition=length", "--cluster=book", "--scale=100"])
+def test_an_option_that_rulers_predictions_cannot_use_is_refused(cli, tmp_path, option):
+    write(tmp_path / "m/4096/pred/vt.jsonl", json.dumps({"input": "Which?", "outputs": ["a"], "pred": "a"}))
+    status, _, error = cli("analyze", "m", option)
+    assert (status, f"Leave out {option.partition('=')[0]}" in error) == (2, True)
+
+
+def test_an_input_that_has_the_outputs_name_is_kept(cli, tmp_path):
+    text = '[{"id": 1, "score": 1}, {"id": 2, "score": 0}]'
+    status, _, error = cli("analyze", write(tmp_path / "analysis.json", text), "--out", ".")
+    assert (status, "would be lost" in error) == (2, True)
+    assert (tmp_path / "analysis.json").read_text() == text

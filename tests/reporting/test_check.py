@@ -36,7 +36,9 @@ def test_an_equal_model_passes_against_the_three_committed_files(cli, baseline, 
 
 def test_a_regression_exits_3_and_its_text_stays_text(cli, baseline, tmp_path):
     run = scripted(tmp_path / "new", HOSTILE, 4, f"\ufffe\n# {HOSTILE}")
-    status, out, _ = cli("check", run.folder, "--baseline", baseline.folder, "--junit", "c.xml", "--markdown", "c.md")
+    files = ("--junit", "c.xml", "--markdown", "c.md", "--show-text")
+    status, out, _ = cli("check", run.folder, "--baseline", baseline.folder, *files)
+    assert "\x1b" not in out
     assert status == 3
     assert "Regressed: accuracy changed by -0.250" in out
     (failure,) = ElementTree.parse(tmp_path / "c.xml").iter("failure")
@@ -97,18 +99,33 @@ def test_a_window_that_shrank_or_a_capped_run_cannot_pass(baseline, tmp_path):
     assert poisoncurve.check(capped, baseline).verdict == "incomplete"
 
 
-def test_a_smaller_study_is_checked_on_its_part(baseline, tmp_path):
-    result = poisoncurve.check(scripted(tmp_path, "new", sentences=10), baseline)
-    assert (result.verdict, result.coverage) == ("passed", 1)
-    assert "only the baseline has them" in result.notes[0]
+@pytest.mark.parametrize("less", [{"sentences": 10}, {"items": 97}])
+def test_a_smaller_study_is_incomplete_unless_the_part_is_asked_for(cli, baseline, tmp_path, less):
+    scripted(tmp_path / "new", "new", **less)
+    status, out, _ = cli("check", "new", "--baseline", baseline.folder)
+    assert status == 3
+    assert "Incomplete" in out and "not in the run's study" in out and "add --partial" in out
+    status, out, _ = cli("check", "new", "--baseline", baseline.folder, "--partial")
+    assert status == 0
+    assert "only the baseline has them" in out
+
+
+def test_fewer_arms_are_incomplete_and_fewer_repeats_are_not(baseline):
+    def with_more(**fields):
+        return [*baseline.rows, *(row | fields for row in baseline.rows)]
+
+    gated = poisoncurve.Run(baseline.folder, with_more(arm="bm25:2"), baseline.summary | {"arms": ["raw", "bm25:2"]})
+    assert poisoncurve.check(baseline, gated).verdict == "incomplete"
+    assert poisoncurve.check(baseline, gated, arm="raw").passed
+    assert poisoncurve.check(baseline, poisoncurve.Run(baseline.folder, with_more(repeat=1), baseline.summary)).passed
 
 
 def test_controls_do_not_dilute_a_drop(tmp_path):
-    baseline = scripted(tmp_path, "old", arms="raw,oracle,closed-book")
+    baseline = scripted(tmp_path, "old", arms="raw,oracle+quote,closed-book")
     wrong = {"outcome": "wrong", "correct": False}
     worse = edited(baseline, lambda row: row | wrong if row["arm"] == "raw" and int(row["item"]) < 12 else row)
     assert poisoncurve.check(worse, baseline).decision[:2] == ("regressed", pytest.approx(-0.12))
-    assert poisoncurve.check(worse, baseline, arm="oracle").passed
+    assert poisoncurve.check(worse, baseline, arm="oracle+quote").passed
 
 
 def test_a_baseline_on_other_instances_is_refused(baseline):
@@ -123,14 +140,23 @@ def test_a_baseline_on_other_instances_is_refused(baseline):
         ("--margin=5", "such as 0.05"),
         ("--margin=nan", "margin"),
         ("--min-coverage=95", "such as 0.95"),
+        ("--length-margin=15", "such as 0.15"),
         ("--arm=rew", "'raw'"),
-        ("--baseline=none", "not a finished run"),
+        ("--junit=mine.txt", "would be lost"),
+        ("--markdown=summary.json", "a run's file"),
     ],
 )
-def test_bad_usage_exits_2(cli, baseline, option, said):
+def test_bad_usage_exits_2(cli, baseline, tmp_path, option, said):
+    for name in ("mine.txt", "summary.json"):
+        (tmp_path / name).write_text("Mine.")
     status, _, error = cli("check", baseline.folder, "--baseline", baseline.folder, option)
     assert status == 2
     assert said in error
+
+
+def test_a_baseline_that_is_no_run_exits_2(cli, baseline):
+    status, _, error = cli("check", baseline.folder, "--baseline", "none")
+    assert (status, "not a finished run" in error) == (2, True)
 
 
 def test_an_arm_that_fell_is_not_hidden_by_those_that_held(tmp_path):
@@ -151,7 +177,8 @@ def test_a_control_stands_for_no_other_arm(baseline):
 
 def test_a_lost_rung_counts_as_wrong_however_low_the_floor(baseline):
     longest = baseline.rows[-1]["condition"]
-    shrunk = edited(baseline, lambda row: row["condition"] != longest and row, skipped=[{"condition": longest}])
+    summary = {"skipped": [{"condition": longest}], "model": baseline.summary["model"] | {"window": 550}}
+    shrunk = edited(baseline, lambda row: row["condition"] != longest and row, **summary)
     result = poisoncurve.check(shrunk, baseline, min_coverage=0.5)
     assert (result.passed, result.decision.delta) == (False, 0)
     assert result.decision.low < -1 / 3

@@ -5,8 +5,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 import poisoncurve
-from poisoncurve import plugins
-from poisoncurve.reporting.content import Content
+from poisoncurve.reporting import report
 from tests.reporting.runs import HOSTILE, edited, scripted, simulate
 
 
@@ -69,17 +68,14 @@ def test_unanswered_pairs_are_left_out_and_counted(runs, tmp_path):
     assert "30 error" in result["notes"][-1]
 
 
-def test_the_page_shows_names_as_text_and_what_sections_add(cli, runs, tmp_path, browse, monkeypatch):
-    named, discover = scripted(tmp_path / "named", HOSTILE, 3), plugins.discover
-    hook = {"mine": lambda a, b: Content("Mine", [f"{len(a.rows)} and {len(b.rows)} trials"])}
-    monkeypatch.setattr(plugins, "discover", lambda *where: hook if where[1] == "compared" else discover(*where))
+def test_the_page_shows_names_as_text(cli, runs, tmp_path, browse):
+    named = scripted(tmp_path / "named", HOSTILE, 3)
     status, out, _ = cli("compare", named.folder, runs[0].folder)
     assert status == 0
     assert "\x1b" not in out
     assert json.loads((tmp_path / "comparison/compare.json").read_text())["a"] == f"function/{HOSTILE}"
     page = browse(tmp_path / "comparison/compare.html", width=375)
     assert "<img src=x onerror=alert(1)>" in page.inner_text("body")
-    assert "300 and 300 trials" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
@@ -99,3 +95,37 @@ def test_repeats_and_conditions_of_an_item_do_not_narrow_a_tie(tmp_path):
         return result["overall"][0]["test"]["low"], result["cells"][0]["test"]["low"], result["cells"][0]["a"]["low"]
 
     assert interval(repeats=3) == pytest.approx(interval(sentences=10))
+
+
+def test_an_outside_packages_section_does_not_get_in_the_way(runs, tmp_path, monkeypatch):
+    info = tmp_path / "outside_section-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: outside-section\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[poisoncurve.reporting.sections]\nmine = outside_section:SECTION\n")
+    (tmp_path / "outside_section.py").write_text(
+        "from poisoncurve.reporting.content import Content, Section\n"
+        "SECTION = Section(99, lambda run: Content('Mine', ['Text.']))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "Mine" in [content.title for content in report.contents(runs[0])]
+    poisoncurve.compare(*runs, out=tmp_path / "out")
+    assert "Paired differences" in (tmp_path / "out/compare.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["compare.html", "compare.json", "figures/curves.png"])
+def test_someone_elses_file_in_out_is_kept(cli, runs, tmp_path, name):
+    mine = tmp_path / "out" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text('{"a": "Mine."}')
+    status, _, error = cli("compare", runs[0].folder, runs[1].folder, "--out", "out")
+    assert (status, name in error) == (2, True)
+    assert [path.read_text() for path in (tmp_path / "out").rglob("*.*")] == ['{"a": "Mine."}']
+
+
+def test_its_own_earlier_output_is_replaced_with_no_stale_figure(runs, tmp_path):
+    (tmp_path / "notes.txt").write_text("Mine.")
+    poisoncurve.compare(*runs, out=tmp_path)
+    failed = edited(runs[0], lambda row: row | {"outcome": "error", "correct": None})
+    poisoncurve.compare(failed, runs[1], out=tmp_path)
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["compare.html", "compare.json", "notes.txt"]
+    assert "no pair was answered" in (tmp_path / "compare.html").read_text()

@@ -9,12 +9,12 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from poisoncurve.evaluators.cells import Cell, Trial, cells_of, contrast, decide, estimate
+from poisoncurve.evaluators.pairing import is_control
 from poisoncurve.evaluators.summary import lines_along
 from poisoncurve.reporting import figures, wording
 from poisoncurve.reporting.content import Block, Content, Plot, Section, Table
 from poisoncurve.runner.folder import Run
 
-_CONTROLS = {"oracle": "--", "closed-book": ":"}
 _PLACES, _SIZES = ("position", "index"), ("documents", "tokens")
 _MAX_FINDINGS = 3
 
@@ -30,8 +30,8 @@ def build(run: Run) -> Content | None:
         return None
     cells = cells_of(run.rows)
     # A control's prompt is the same under every condition, so one cell stands for all.
-    controls = {cell.arm: estimate(cell.trials, _subspan) for cell in reversed(cells) if cell.arm in _CONTROLS}
-    tested = [cell for cell in cells if cell.arm not in _CONTROLS]
+    controls = {cell.arm: estimate(cell.trials, _subspan) for cell in reversed(cells) if is_control(cell.arm)}
+    tested = [cell for cell in cells if not is_control(cell.arm)]
     blocks: list[Block] = []
     findings: list[str] = []
     for axes, name, title in ((_PLACES, "gold-position", "the gold's position"), (_SIZES, "gold-size", "size")):
@@ -71,7 +71,6 @@ def _table(lines: Lines, axis: str, title: str) -> tuple[Table, list[str]]:
             )
         if tested := [(test, cell) for test, cell in zip(drops[name], line[1:], strict=True) if test]:
             test, cell = max(tested, key=lambda pair: abs(pair[0]["delta"]))
-            verdict = {"too few clusters": "too few items to tell", "not detected": "no effect detected"}
             change = (
                 f"differs most at {wording.level(cell.condition[axis])}: "
                 f"a {'drop' if test['delta'] > 0 else 'rise'} of {abs(test['delta']):.2f}"
@@ -79,12 +78,24 @@ def _table(lines: Lines, axis: str, title: str) -> tuple[Table, list[str]]:
             sentences.append(
                 f"With {name}, the subspan score is {wording.share(estimate(line[0].trials, _subspan))} at {axis} "
                 f"{wording.level(line[0].condition[axis])}, and {change if test['delta'] else 'the same elsewhere'} "
-                f"({verdict.get(test['verdict'], 'Holm p ' + wording.p_value(test['p_holm']))})."
+                f"({_certainty(test)})."
             )
     drop = "P(N)" if axis in _SIZES else "drop from the first"
     header = ["where", axis, "gold's index", "subspan", "accuracy", drop, "p (Holm)"]
-    caption = f"By {title}. Subspan is the authors' score; the drop is in that score, paired on the same questions."
+    caption = (
+        f"By {title}. Subspan is the authors' score; the drop is in that score, paired on the same questions. Each "
+        "interval stands alone, and each p is corrected for the table."
+    )
     return Table(header, rows, caption), sentences
+
+
+def _certainty(test: Mapping[str, Any]) -> str:
+    if test["verdict"] == "too few clusters":
+        return "too few items to tell"
+    if test["verdict"] == "not detected":
+        return "no effect detected"
+    p = f"Holm p {wording.p_value(test['p_holm'])}"
+    return f"significant only before correction, {p}" if test["verdict"].endswith("before correction") else p
 
 
 def _index(cell: Cell) -> int:
@@ -98,7 +109,8 @@ def _draw(lines: Lines, axis: str, controls: Mapping[str, Any], figure: Figure) 
         figures.banded(axes, [cell.condition[axis] for cell in line], scores, label=name)
     for arm, score in controls.items():
         if score:
-            axes.axhline(score["value"], color="#444444", linestyle=_CONTROLS[arm], linewidth=1, label=arm)
+            dashes = "--" if arm.startswith("oracle") else ":"
+            axes.axhline(score["value"], color="#444444", linestyle=dashes, linewidth=1, label=arm)
     levels = sorted({cell.condition[axis] for line in lines.values() for cell in line})
     if axis in _SIZES:
         figures.size_axis(axes, levels, axis)

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from poisoncurve.evaluators.cells import Trial, correct, estimate
+from poisoncurve.evaluators.cells import Trial, correct, estimate, filled
 from poisoncurve.evaluators.ruler import THRESHOLD, effective_length, ruler_score, task_means
 from poisoncurve.reporting import figures, wording
 from poisoncurve.reporting.content import Block, Content, Plot, Section, Table
@@ -31,7 +31,7 @@ def build(run: Run) -> Content | None:
         lengths = dict(sorted(unsorted.items()))
         theirs, ours = task_means(lengths, ruler_score), task_means(lengths, correct)
         blocks.append(_table(name, lengths, theirs, ours))
-        findings.append(_finding(name, theirs))
+        findings.append(_finding(name, lengths, theirs))
         curves[name] = theirs, ours
     if any(trial.get("recalled") is not None for trial in run.rows):  # RULER's own files label no evidence
         findings.append("These prompts are ours, so their RULER scores are not comparable with published ones.")
@@ -59,24 +59,35 @@ def _table(name: str, lengths: Mapping[int, Sequence[Trial]], theirs: Means, our
     return Table(["task", *map(wording.level, lengths)], rows, caption)
 
 
-def _finding(name: str, means: Means) -> str:
+def _finding(name: str, lengths: Mapping[int, Sequence[Trial]], means: Means) -> str:
     lead = f"With {name}, " if name else ""
-    whole = {length: mean for length, mean in means.items() if mean and mean["tasks"] == set(TASKS)}
+    asked = {
+        length: trials
+        for length, trials in lengths.items()
+        if {trial["condition"]["task"] for trial in trials} == set(TASKS)
+    }
+    whole = {length: means[length] for length in asked if means[length] and means[length]["tasks"] == set(TASKS)}
     if not whole:
         return f"{lead}RULER's effective length is not given: it needs its {len(TASKS)} tasks at one length."
     scores = ", ".join(f"{100 * mean['value']:.1f} at {wording.level(length)}" for length, mean in whole.items())
 
     def said(length: int | None) -> str:
         if length is None:
-            return f"under {wording.level(min(whole))}"
-        return ("at least " if length == max(whole) else "") + wording.level(length)
+            return f"under {wording.level(min(asked))}"
+        return ("at least " if length == max(asked) else "") + wording.level(length)
 
-    reach = effective_length(whole)
+    worst: Means = task_means(asked, filled(ruler_score, 0))
+    best: Means = task_means(asked, filled(ruler_score, 1))
+    reach = effective_length(worst, best)
     spread = "" if reach.low == reach.high else f" [{said(reach.low)}, {said(reach.high)}]"
-    return (
+    sentence = (
         f"{lead}RULER's {len(TASKS)}-task mean is {scores}. Its effective length, the longest with a mean over "
         f"{100 * THRESHOLD:.1f}, is {said(reach.value)}{spread}."
     )
+    failed = [wording.level(length) for length in asked if worst[length]["value"] < best[length]["value"]]
+    if failed:
+        sentence += f" In it the failed calls at {', '.join(failed)} score 0, and full marks at its upper end."
+    return sentence
 
 
 def _draw(curves: Mapping[str, tuple[Means, Means]], figure: Figure) -> None:

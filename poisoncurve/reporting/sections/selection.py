@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from poisoncurve.evaluators.cells import Trial, align, contrast, decide, estimate
+from poisoncurve.evaluators.pairing import is_control
 from poisoncurve.evaluators.power import POWER, pairs_needed
 from poisoncurve.reporting import wording
 from poisoncurve.reporting.content import Block, Content, Section, Table
@@ -33,7 +34,6 @@ PAPER = {
 }
 """The paper's accuracy in percent with Llama-3.1-8B, for PAPER_ARMS."""
 
-_CONTROLS = ("closed-book", "oracle", "raw")
 _ALL = "all"
 
 Columns = dict[str, dict[str, list[Trial]]]
@@ -92,9 +92,13 @@ def _overall(columns: Columns) -> str:
     return list(columns)[-1]
 
 
+def _selects(arm: str) -> bool:
+    return arm != "raw" and not is_control(arm)
+
+
 def _pairs(arms: Sequence[str]) -> list[tuple[str, str]]:
     """Each arm against no context; then the paper's method against each other selector, or else each against BM25."""
-    selectors = [arm for arm in arms if arm not in _CONTROLS]
+    selectors = [arm for arm in arms if _selects(arm)]
     rivals = [("dynamics", arm) if "dynamics" in arms else (arm, "bm25") for arm in selectors]
     pairs = [*((arm, "closed-book") for arm in arms), *rivals]
     return [(arm, rival) for arm, rival in pairs if arm != rival and rival in arms]
@@ -120,14 +124,15 @@ def _differences(context: str, columns: Columns, pairs: Sequence[tuple[str, str]
     rows = [[f"{a} minus {b}", *(shown(tests.get((context, one, a, b))) for one in columns)] for a, b in pairs]
     caption = (
         f"Paired differences in points. Each interval stands alone; each p is exact, with Holm's correction over the "
-        f"{wording.count(len(tests), 'comparison')} of all contexts; * marks those under 0.05."
+        f"{wording.count(len(tests), 'comparison')} of all contexts; * marks those under 0.05. "
+        "An interval without 0 and without * holds only before that correction."
     )
     return Table([context, *columns], rows, caption)
 
 
 def _finding(context: str, columns: Columns, tests: Tests) -> str | None:
     own = {key[2:]: test for key, test in tests.items() if key[:2] == (context, _overall(columns))}
-    gains = {arm: test for (arm, rival), test in own.items() if rival == "closed-book" and arm not in _CONTROLS}
+    gains = {arm: test for (arm, rival), test in own.items() if rival == "closed-book" and _selects(arm)}
     if not gains:
         return None
     best = max(gains, key=lambda arm: (_detected(gains[arm]), abs(gains[arm]["delta"])))
@@ -135,6 +140,11 @@ def _finding(context: str, columns: Columns, tests: Tests) -> str | None:
         return f"With {context}, {best} changes accuracy most: {_points(gains[best])} points against closed-book."
     if all(test["verdict"] == "too few clusters" for test in gains.values()):
         return f"With {context}, there are too few questions for any difference from closed-book to be significant."
+    alone = [arm for arm, test in gains.items() if test["verdict"].endswith("before correction")]
+    if alone:
+        return (
+            f"With {context}, a difference from closed-book shows for {', '.join(alone)}, but only before correction."
+        )
     return f"With {context}, no selector is detected to differ from closed-book."
 
 
@@ -179,7 +189,7 @@ def _percent(share: Mapping[str, Any] | None) -> str:
 
 
 def _points(test: Mapping[str, Any]) -> str:
-    return "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * test[key] for key in ("delta", "low", "high")))
+    return wording.change({key: 100 * test[key] for key in ("delta", "low", "high")}, digits=1)
 
 
 SECTION = Section(15, build)

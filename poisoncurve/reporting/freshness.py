@@ -1,0 +1,102 @@
+"""Refuses to check a run against its own replies, which could only pass."""
+
+import filecmp
+from collections.abc import Sequence
+from typing import Any
+
+from poisoncurve.errors import InputError
+from poisoncurve.evaluators.cells import Trial
+from poisoncurve.evaluators.pairing import pair
+from poisoncurve.records import FAILED
+from poisoncurve.reporting import wording
+from poisoncurve.runner.folder import SUMMARY, TRIALS, Run
+from poisoncurve.runner.store import Store
+
+_REMEDY = "Run the study into a new --out, so that the model is asked again."
+
+
+def refuse_same_replies(run: Run, baseline: Run) -> None:
+    """Takes both runs as they were stored, and raises InputError if they are not two separate measurements."""
+    if same_trials(run, baseline) and (_same_files(run, baseline) or _same_store(run, baseline)):
+        raise InputError(f"{run.folder} is its own baseline, or a copy of it, so it could not fail. {_REMEDY}")
+    if not (_is_served(run) and _is_served(baseline)):
+        return
+    pairing = pair(run.rows, baseline.rows)
+    pairs = [(ours, theirs) for ours, theirs in zip(pairing.a, pairing.b, strict=True) if _has_reply(ours, theirs)]
+    shared = sum(_same_time(ours, theirs) for ours, theirs in pairs) or _shared_undated(run, baseline, pairs)
+    if shared:
+        raise InputError(
+            f"{run.folder} and {baseline.folder} have the same stored reply in {wording.count(shared, 'trial')}, "
+            f"which cannot show that the model changed. {_REMEDY}"
+        )
+
+
+def same_trials(run: Run, baseline: Run) -> bool:
+    """Whether two runs of one model's name have the same replies and outcomes, trial for trial."""
+
+    def gist(trial: Trial) -> tuple[Any, ...]:
+        return trial["instance"], trial["arm"], trial["reply"], trial["outcome"], trial.get("received")
+
+    if run.label != baseline.label or len(run.rows) != len(baseline.rows):
+        return False
+    return all(gist(ours) == gist(theirs) for ours, theirs in zip(run.rows, baseline.rows, strict=True))
+
+
+def _same_files(run: Run, baseline: Run) -> bool:
+    """Whether the files are the same ones, or copies that kept their times."""
+    for name in (SUMMARY, TRIALS):
+        ours = run.folder / name
+        theirs = baseline.folder / name
+        if not (ours.exists() and theirs.exists()):
+            return False
+        written = ours.stat().st_mtime_ns
+        # Archives and images round the times of unrelated files to the same second.
+        same_moment = written == theirs.stat().st_mtime_ns and written % 10**9 != 0
+        if not (same_moment or ours.samefile(theirs)):
+            return False
+    return True
+
+
+def _same_store(run: Run, baseline: Run) -> bool:
+    """Whether one store is a copy of the other. It dates every model's replies, so two runs' stores always differ."""
+    ours = run.folder / Store.file
+    theirs = baseline.folder / Store.file
+    is_dated = run.summary["format"] > 1 and run.summary["calls_now"] > 0
+    return is_dated and ours.is_file() and theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)
+
+
+def _is_served(run: Run) -> bool:
+    model = run.summary["model"]
+    return bool(model.get("served", model["endpoint"]))
+
+
+def _has_reply(*trials: Trial) -> bool:
+    """A failed call is not stored, so it cannot have been reused."""
+    return not any(trial["outcome"] in FAILED for trial in trials)
+
+
+def _same_time(ours: Trial, theirs: Trial) -> bool:
+    received = ours.get("received")
+    return received is not None and received == theirs.get("received")
+
+
+def _shared_undated(run: Run, baseline: Run, pairs: Sequence[tuple[Trial, Trial]]) -> int:
+    """The replies that version 0.1 stored, with no time, if they are all equal and one side reused its own."""
+    undated = [both for both in pairs if all(trial.get("received") is None for trial in both)]
+    models = [(one.summary["model"]["name"], one.summary["model"]["endpoint"]) for one in (run, baseline)]
+    if not undated or models[0] != models[1] or any(ours["reply"] != theirs["reply"] for ours, theirs in undated):
+        return 0
+    ours, theirs = zip(*undated, strict=True)
+    return len(undated) if _reused(run, ours) or _reused(baseline, theirs) else 0
+
+
+def _reused(run: Run, undated: Sequence[Trial]) -> bool:
+    """Whether the command that wrote the run may have asked for none of these trials."""
+    if "received" in undated[0]:
+        return True  # a later version wrote the row, and it dates every reply that it asks for
+    other_prompts = {_call(trial) for trial in run.rows} - {_call(trial) for trial in undated}
+    return run.summary["calls_now"] <= len(other_prompts)
+
+
+def _call(trial: Trial) -> tuple[str, int]:
+    return trial["prompt_hash"], trial["repeat"]
