@@ -18,6 +18,7 @@ from poisoncurve.reporting.caveats import caveats
 from poisoncurve.reporting.check_result import BEYOND_WINDOW, LOST_ANSWERS, NOT_IN_STUDY, UNSENT, Check, Place
 from poisoncurve.reporting.content import Table
 from poisoncurve.reporting.freshness import refuse_same_replies, same_trials
+from poisoncurve.reporting.redaction import redacted
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.rescore import rescored
 
@@ -51,8 +52,9 @@ def check(
         if arm is not None and arm not in one.summary["arms"]:
             raise unknown(f"arm in {one.folder}:", arm, one.summary["arms"])
     refuse_same_replies(*stored)
-    whole = rescored(stored)
-    ours, theirs = (_in_arms(one, arm) for one in whole)
+    private = rescored(stored)
+    public = [_public(one) for one in private]
+    ours, theirs = (_in_arms(one, arm) for one in public)
     pairing = _paired(ours, theirs)
     absent = [] if partial else _absent(ours, pairing)
     trials = [*pairing.b, *(trial for trial, _ in absent)]
@@ -73,7 +75,7 @@ def check(
             verdict = ruling.verdict
 
     notes = sides.notes(ours, theirs, pairing, ["the run", "the baseline"], privacy.public_keys)
-    if same_trials(ours, theirs):
+    if same_trials(*private):
         notes.append("The replies are identical: the model repeats itself exactly, or one run is the other's copy.")
     details = {"By condition": _by_condition(ours, pairing.a, scores)}
     if show_text:
@@ -81,11 +83,12 @@ def check(
         if reason:
             notes.append(f"The lost answers are not shown. {reason}")
         else:
-            details[LOST_ANSWERS] = _lost(ours, pairing.a, scores)
+            originals = dict(zip(map(id, public[0].rows), private[0].rows, strict=True))
+            details[LOST_ANSWERS] = _lost(ours, [originals[id(trial)] for trial in pairing.a], pairing.a, scores)
     return Check(
         verdict=verdict,
-        run=sides.public_label(ours),
-        baseline=sides.public_label(theirs),
+        run=ours.label,
+        baseline=theirs.label,
         margin=margin,
         length_margin=length_margin,
         coverage=coverage,
@@ -97,7 +100,7 @@ def check(
         gaps=dict(_failed(pairing) + Counter(cause for _, cause in absent)),
         unanswered=sum(trial["correct"] is None and trial["outcome"] not in FAILED for trial in pairing.a + pairing.b),
         notes=notes,
-        caveats={"run": caveats(whole[0]), "baseline": caveats(whole[1])},
+        caveats={"run": caveats(public[0]), "baseline": caveats(public[1])},
         details={title: table for title, table in details.items() if table.rows},
     )
 
@@ -111,6 +114,12 @@ def _check_shares(margin: float, length_margin: float | None, min_coverage: floa
         raise InputError(f"The floor on coverage is a share from 0 to 1, such as 0.95, not {min_coverage:g}.")
 
 
+def _public(run: Run) -> Run:
+    """The run's redacted trials and summary, from which nothing private can reach a job summary."""
+    with redacted(run) as copy:
+        return replace(copy, folder=run.folder)
+
+
 def _in_arms(run: Run, arm: str | None) -> Run:
     arms = [arm] if arm else tested_arms(run.summary["arms"])
     rows = [trial for trial in run.rows if trial["arm"] in arms]
@@ -122,7 +131,7 @@ def _paired(run: Run, baseline: Run) -> Pairing:
     if pairing.changed:
         raise InputError(
             f"{wording.count(len(pairing.changed), 'trial')} of the baseline are on other instances than the run's: "
-            f"{sides.why_apart(run, baseline)}.\nRun the baseline's model on this study again."
+            f"{sides.why_apart(run, baseline, privacy.public_keys)}.\nRun the baseline's model on this study again."
         )
     ours, theirs = pairing.a[0]["arm"], pairing.b[0]["arm"]
     if ours != theirs and (is_control(ours) or is_control(theirs)):
@@ -181,12 +190,14 @@ def _by_condition(run: Run, trials: Sequence[Trial], scores: PairedScores) -> Ta
     return Table(["where", "pairs", "run", "baseline", "difference"], rows, caption)
 
 
-def _lost(run: Run, trials: Sequence[Trial], scores: PairedScores) -> Table:
+def _lost(run: Run, originals: Sequence[Trial], trials: Sequence[Trial], scores: PairedScores) -> Table:
+    """Some of the `trials` that the run lost, with the texts that their `originals` had before redaction."""
     lost = np.flatnonzero(scores.a < scores.b).tolist()
     step = max(len(lost) // _MAX_LOST, 1)
     rows = []
-    for trial in (trials[n] for n in lost[::step][:_MAX_LOST]):
-        texts = (trial["question"], " / ".join(trial["answers"]), trial["reply"], trial["outcome"])
-        rows.append([wording.cell_name(run.summary, trial), *(text[:_MAX_CHARACTERS] for text in texts)])
+    for n in lost[::step][:_MAX_LOST]:
+        original = originals[n]
+        texts = (original["question"], " / ".join(original["answers"]), original["reply"], original["outcome"])
+        rows.append([wording.cell_name(run.summary, trials[n]), *(text[:_MAX_CHARACTERS] for text in texts)])
     caption = f"{len(rows)} of the {wording.count(len(lost), 'trial')} that only the baseline got right."
     return Table(["where", "question", "gold", "reply", "outcome"], rows, caption)

@@ -18,6 +18,7 @@ from poisoncurve.reporting import figures, sides, wording
 from poisoncurve.reporting.caveats import caveats
 from poisoncurve.reporting.content import Content, Plot, Section, Table
 from poisoncurve.reporting.outputs import Output
+from poisoncurve.reporting.redaction import portable
 from poisoncurve.reporting.sections import contrasts
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.rescore import rescored
@@ -45,7 +46,8 @@ def compare(a: sides.RunOrFolder, b: sides.RunOrFolder, out: str | Path | None =
 
     With `out`, it also writes compare.html, compare.json and figures there.
     """
-    first, second = runs = rescored([sides.opened(a), sides.opened(b)])
+    runs = [portable(run) for run in rescored([sides.opened(a), sides.opened(b)])]
+    first, second = runs
     pairing = sides.paired(first, second)
     labels = sides.names(runs)
     result = {"format": FORMAT, "a": labels[0], "b": labels[1], **differences(pairing)}

@@ -22,15 +22,6 @@ def opened(run: RunOrFolder) -> Run:
     return run if isinstance(run, Run) else load(run)
 
 
-def public_label(run: Run) -> str:
-    """The run's label, with a model that is named by a path reduced to the path's last part."""
-    name = run.summary["model"]["name"]
-    adapter, slash, model = name.partition("/")
-    if "/" not in model and "\\" not in model:
-        return run.label
-    return run.label.replace(name, adapter + slash + privacy.file_name(model), 1)
-
-
 def names(runs: Sequence[Run]) -> list[str]:
     """The runs' labels. Equal ones get the model settings that differ, or failing that the end of their folders."""
     found = [run.label for run in runs]

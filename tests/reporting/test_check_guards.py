@@ -8,6 +8,7 @@ import yaml
 
 import poisoncurve
 from benchmarks.service import serve
+from poisoncurve.evaluators.summary import summarise
 from tests.reporting.runs import STUDY, edited, scripted, simulate
 
 SMALL = {"items": 30, "sentences": 10}
@@ -116,5 +117,16 @@ def test_the_compare_page_has_the_caveats_and_names_a_data_file_by_its_name(priv
     for name in ("compare.html", "compare.json"):
         text = (tmp_path / "out" / name).read_text()
         assert "caveat of the new run" in text and "caveat of the old run" in text
-        assert "data is new.csv against old.csv" in text and "/home/secret/new" not in text
+        assert "data is new.csv against old.csv" in text and "/home" not in text
     assert len(json.loads(text)["caveats"]["b"]) == 2
+
+
+def test_a_condition_that_is_a_path_is_named_by_its_file(tmp_path):
+    def swept(name, every):
+        run = scripted(tmp_path / name, name, every, **SMALL)
+        rows = [row | {"condition": {"corpus": f"/home/secret/{kind}.txt"}} for kind in "ab" for row in run.rows]
+        return poisoncurve.Run(run.folder, rows, run.summary | summarise(rows))
+
+    result = poisoncurve.check(swept("new", 2), swept("old", 0))
+    assert "corpus a.txt" in result.markdown()
+    assert not any("secret" in text for text in outputs(result))
