@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 _HOMES = {
     "InputError": "errors",
+    "Notice": "errors",
     "RunError": "errors",
     "StoppedEarly": "errors",
     "Run": "api",

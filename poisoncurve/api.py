@@ -12,6 +12,7 @@ from poisoncurve.errors import InputError, RunError, StoppedEarly
 from poisoncurve.runner import plan as planning
 from poisoncurve.runner.execute import execute
 from poisoncurve.runner.folder import Run, continued, default_folder, load
+from poisoncurve.settings import refuse_keys
 from poisoncurve.study import Study, load_study
 
 __all__ = ["InputError", "Run", "RunError", "load", "plan", "run"]
@@ -38,11 +39,12 @@ def run(
 
     `settings` override the study's keys, as `--set` does, and `model_options` are what `-M` sets. A function's replies
     are reused only under a name: `model_options={"name": "mine-v2"}`. `max_cost` caps this call's spending, in dollars.
-    A run that the cap or a fault stops returns its complete items, and warns with `StoppedEarly`.
+    A run that the cap or a fault stops returns its complete items, and warns with `StoppedEarly`. One that replaces
+    other results keeps those aside, and warns with `Notice`.
     """
     conduct = {"base_url": base_url, "concurrency": concurrency, "batch": batch or None}
     loaded, opened, folder = _open(study, settings, model, model_options, conduct, out)
-    if ray:
+    if ray is not None:
         from poisoncurve.adapters.ray import spread
 
         opened = spread(opened, ray)
@@ -79,9 +81,10 @@ def _open(
     conduct: Mapping[str, Any],
     out: str | Path | None,
 ) -> tuple[Study, Model, Path]:
-    if isinstance(study, Study) and settings:
-        raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
-    loaded = study if isinstance(study, Study) else load_study(study, settings)
-    opened = open_model(model, {**(options or {}), **{key: v for key, v in conduct.items() if v is not None}})
+    loaded = load_study(study, settings)
+    given = {key: value for key, value in conduct.items() if value is not None}
+    twice = {key: value for key, value in given.items() if key in (options or {})}
+    refuse_keys(twice, "is given twice: by itself, and as a model setting. Give it once.")
+    opened = open_model(model, {**(options or {}), **given})
     folder = default_folder(loaded, opened) if out is None else Path(out).expanduser()
     return continued(loaded, folder), opened, folder

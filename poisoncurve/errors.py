@@ -1,7 +1,8 @@
-"""The two failures that users see as a message and not as a traceback."""
+"""The two failures that users see as a message and not as a traceback, and the warnings."""
 
 import difflib
 import importlib.util
+import warnings
 from collections.abc import Iterable
 
 
@@ -15,6 +16,14 @@ class RunError(RuntimeError):
 
 class StoppedEarly(UserWarning):
     """A run ended before its last item. What it returns is the complete items so far."""
+
+
+class Notice(UserWarning):
+    """The work went on, but the user must know of something. The command line prints it on stderr."""
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from poisoncurve.errors import InputError, unknown
+from poisoncurve.thousands import refuse_thousands
 
 NULLS = ("", "null", "Null", "NULL", "~")
 
@@ -50,6 +51,12 @@ def _unset(model: type[Options], key: str, value: Any) -> bool:
     return field is not None and isinstance(value, str) and value in NULLS and NoneType in get_args(field.annotation)
 
 
+def refuse_keys(values: Mapping[str, Any] | None, reason: str) -> None:
+    """Refuses any key in `values`, for a caller that cannot apply them. `reason` follows the key's name."""
+    for key in values or ():
+        raise InputError(f"{key} {reason}")
+
+
 def refuse_unknown(values: Iterable[str], known: Iterable[str], what: str = "setting") -> None:
     names = set(known)
     for key in values:
@@ -71,6 +78,10 @@ class _TextLoader(yaml.BaseLoader):
         if len(mapping) < len(node.value):
             keys = [key.value for key, _ in node.value]
             raise yaml.YAMLError(f"the key {max(keys, key=keys.count)!r} is given twice")
+        for key, value in node.value:
+            # Once it is a list, nothing shows whether [262,144] had a space in it.
+            if isinstance(value, yaml.SequenceNode) and value.flow_style and value.start_mark.buffer:
+                refuse_thousands(key.value, value.start_mark.buffer[value.start_mark.index : value.end_mark.index])
         return mapping
 
     def compose_node(self, parent: Any, index: Any) -> Any:

@@ -1,8 +1,8 @@
 """A study: one generator, its settings and the arms. It is data, and holds no model, endpoint or key."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -11,10 +11,13 @@ import yaml
 from pydantic import Field, field_validator
 
 from poisoncurve import arms, plugins
-from poisoncurve.errors import InputError, unknown
+from poisoncurve.arms import unused as unused_by_arms
+from poisoncurve.errors import InputError, notify, unknown
 from poisoncurve.generators import Generator, Task
-from poisoncurve.settings import Count, Options, read_yaml, refuse_unknown, take
+from poisoncurve.generators.unused import NEEDS
+from poisoncurve.settings import NULLS, Count, Options, read_yaml, refuse_keys, refuse_unknown, take
 from poisoncurve.sources.files import read_text
+from poisoncurve.thousands import refuse_thousands
 
 BUILT_IN = Path(__file__).parent / "studies"
 MAX_TRIALS = 2_000_000
@@ -52,14 +55,17 @@ class Study:
     arm_options: Mapping[str, Any]
 
     def build_arms(self, model: Any = None) -> dict[str, arms.Arm]:
-        limit = self.design.max_output_tokens
-        return {name: arms.build_arm(name, self.task, limit, self.arm_options, model) for name in self.design.arms}
+        return {name: self.build_arm(name, model) for name in self.design.arms}
+
+    def build_arm(self, name: str, model: Any = None) -> arms.Arm:
+        return arms.build_arm(name, self.task, self.design.max_output_tokens, self.arm_options, model)
 
     def resolved(self) -> dict[str, Any]:
         """Every key with its value: loading this gives the same study."""
         options = dict(self.arm_options)
         for name in self.design.arms:
-            options |= take(arms.kind_of(name).options, self.arm_options)[0].model_dump(mode="json")
+            with suppress(InputError):  # a stored study may name an arm that is not installed
+                options |= take(arms.kind_of(name).options, self.arm_options)[0].model_dump(mode="json")
         settings = self.design.model_dump(mode="json") | self.task.resolved()
         return settings | {key: value for key, value in options.items() if key not in settings}
 
@@ -110,44 +116,114 @@ def wording_of(keys: Mapping[str, Any]) -> Any:
 
 
 def load_study(
-    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None, also: Iterable[str] = ()
+    source: str | Path | Mapping[str, Any] | Study,
+    overrides: Mapping[str, Any] | None = None,
+    also: Iterable[str] = (),
+    *,
+    stored: bool = False,
 ) -> Study:
     """A built-in study, a YAML file or a mapping, with `overrides` on top. In an override, a comma makes a list.
 
-    `also` has the keys that the caller took out for itself, which an unknown key may have been meant for.
+    `also` has the keys that the caller took out for itself, which an unknown key may have been meant for. `stored` is
+    for the study of a finished run, whose arms need not be installed: they are looked up only when they are built.
     """
+    if isinstance(source, Study):
+        refuse_keys(overrides, "cannot change a study that is already loaded.")
+        return source
     given = dict(source) if isinstance(source, Mapping) else read_study(source)
+    changes = {key: _listed(key, value) for key, value in (overrides or {}).items()}
+    generator = _generator(given | changes)
+    values = _merged(generator, given, changes)
+
+    own_keys = {*Design.model_fields, *generator.settings.model_fields}
+    option_keys = {key for kind in arms.kinds() for key in kind.options.model_fields}
+    if stored:
+        option_keys |= values.keys() - own_keys
+    _refuse_unknown(values, {*own_keys, *option_keys, *also})
+
+    design, rest = take(Design, {**generator.complete(values), **values})
+    options = {key: value for key, value in rest.items() if key in option_keys}
+    if not stored:
+        for arm in design.arms:
+            arms.kind_of(arm)
+        for kind in arms.kinds():
+            take(kind.options, options)
+    settings = {key: value for key, value in rest.items() if key in generator.settings.model_fields}
+    study = Study(design, Task(generator, settings, design.items, design.share), options)
+    if not stored:
+        _refuse_too_many_trials(study)
+        _report_unused(study, values, changes)
+    return study
+
+
+def _generator(values: Mapping[str, Any]) -> Generator:
+    for key in _MODEL_KEYS:
+        if key in values:
+            raise InputError(f"A study cannot set {key!r}. Give the model with -m and its endpoint with --base-url.")
+    if not isinstance(values.get("generator"), str):
+        raise InputError("A study needs a `generator`. `poisoncurve studies quick` prints an example.")
+    return plugins.find("poisoncurve.generators", "GENERATOR", values["generator"])
+
+
+def _merged(generator: Generator, given: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     if version := wording_of(given):
         given["wording"] = version
-    changes = {key: _listed(key, value) for key, value in (overrides or {}).items()}
-    for key in _MODEL_KEYS:
-        if key in given | changes:
-            raise InputError(f"A study cannot set {key!r}. Give the model with -m and its endpoint with --base-url.")
-    if not isinstance(name := (given | changes).get("generator"), str):
-        raise InputError("A study needs a `generator`. `poisoncurve studies quick` prints an example.")
-    generator: Generator = plugins.find("poisoncurve.generators", "GENERATOR", name)
     if changes.keys() & set(generator.settings.sizes):
         given = {key: value for key, value in given.items() if key not in generator.settings.sizes}
     # In a file, a comma is text where the key takes text.
-    values = {k: v if _is_text(generator.settings, k, v) else _listed(k, v) for k, v in given.items()} | changes
-    option_keys = {key for kind in arms.kinds() for key in kind.options.model_fields}
-    known = {*Design.model_fields, *generator.settings.model_fields, *option_keys, *also}
+    values = {k: v if _is_text(generator.settings, k, v) else _listed(k, v) for k, v in given.items()}
+    return values | dict(changes)
+
+
+def _refuse_unknown(values: Mapping[str, Any], known: set[str]) -> None:
     for key in _MODEL_SETTINGS:
         if key in values and key not in known:
             raise InputError(f"{key} is a setting of the model. Give it with -M {key}=... (model_options= in Python).")
     refuse_unknown(values, known)
-    values = {**generator.complete(values), **values}
-    design, rest = take(Design, values)
-    for arm in design.arms:
-        arms.kind_of(arm)
-    options = {key: value for key, value in rest.items() if key in option_keys}
-    for kind in arms.kinds():
-        take(kind.options, options)
-    settings = {key: value for key, value in rest.items() if key in generator.settings.model_fields}
-    task = Task(generator, settings, design.items, design.share)
-    if (trials := design.items * design.repeats * len(design.arms) * len(task.conditions)) > MAX_TRIALS:
+
+
+def _refuse_too_many_trials(study: Study) -> None:
+    design = study.design
+    trials = design.items * design.repeats * len(design.arms) * len(study.task.conditions)
+    if trials > MAX_TRIALS:
         raise InputError(f"The study has {trials:,} trials; the limit is {MAX_TRIALS:,}. Lower items, or sweep less.")
-    return Study(design, task, options)
+
+
+def _report_unused(study: Study, values: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """An override that changes nothing is refused. A file's key gets a notice, as one file may serve many sweeps."""
+    groups = [study.task.generator.settings, *(kind.options for kind in arms.kinds())]
+    defaults = {key: field.default for group in groups for key, field in group.model_fields.items()}
+    for key, value in values.items():
+        need = _unmet_need(study, key)
+        if need is None:
+            continue
+        message = f"{key} has no effect in this study: it needs {need}."
+        if key in changes:
+            raise InputError(f"{message} Add that, or leave {key} out.")
+        if not _is_default(value, defaults[key]):  # a printed or stored study spells out every default
+            notify(message)
+
+
+def _unmet_need(study: Study, key: str) -> str | None:
+    """What the study lacks for `key` to have an effect, or None if it has one."""
+    task = study.task
+    needs = []
+    if key in study.arm_options:
+        if unused_by_arms.is_read(key, study.design.arms):
+            return None
+        needs.append(f"an arm such as {unused_by_arms.reader_of(key)}")
+    if key in task.generator.settings.model_fields:
+        need = NEEDS.get(study.design.generator.replace("_", "-"), {}).get(key)
+        if need is None or any(need.is_met(task.settings(condition)) for condition in task.conditions):
+            return None
+        needs.append(need.words)
+    return ", or ".join(needs) or None
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if default is None:
+        return value is None or value in NULLS
+    return str(value).removesuffix(".0") == str(default).removesuffix(".0")
 
 
 def template(source: str) -> str:
@@ -177,11 +253,11 @@ def _listed(key: str, value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else list(value)
     if key in _NEVER_LISTS or key.endswith("_column"):
         return value
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        value = read_yaml(value, f"The value of {key}")
-    elif isinstance(value, str) and "," in value:
-        value = [part for part in map(str.strip, value.split(",")) if part]
-    if isinstance(value, list) and any(isinstance(part, str) and re.fullmatch(r"0\d\d", part) for part in value[1:]):
-        shown = ",".join(map(str, value))[:60]
-        raise InputError(f"{key}={shown} is ambiguous: a comma makes a list. Write 4,000 as 4000 or 4K.")
+    if not isinstance(value, str):
+        return value
+    refuse_thousands(key, value)
+    if value.lstrip().startswith(("[", "{")):
+        return read_yaml(value, f"The value of {key}")
+    if "," in value:
+        return [part for part in map(str.strip, value.split(",")) if part]
     return value

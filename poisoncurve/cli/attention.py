@@ -92,13 +92,14 @@ def bound(
 
 def _sizes(text: str) -> list[int]:
     from poisoncurve.settings import expand
+    from poisoncurve.thousands import refuse_thousands
 
+    refuse_thousands("--n", text)
     try:
         sizes = [float(expand(part)) for part in text.split(",")]
     except ValueError:
         sizes = [0.0]
-    # A part that starts with 0 is most likely the end of a number such as 1,000.
-    if not all(size >= 1 and size.is_integer() for size in sizes) or ",0" in text:
+    if not all(size >= 1 and size.is_integer() for size in sizes):
         raise InputError(f"--n takes whole numbers from 1, such as 10,4K,1e9, not {text[:60]!r}. A comma makes a list.")
     return [int(size) for size in sizes]
 

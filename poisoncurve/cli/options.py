@@ -37,5 +37,8 @@ def assignments(pairs: Iterable[str] | None) -> dict[str, str]:
         key, equals, value = pair.partition("=")
         if not (equals and key.strip()):
             raise InputError(f"Expected KEY=VALUE, got {pair!r}.")
-        values[key.strip()] = value
+        key = key.strip()
+        if key in values:
+            raise InputError(f"{key} is given twice. Give it once; in --set, a comma makes a list.")
+        values[key] = value
     return values

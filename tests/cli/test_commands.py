@@ -110,7 +110,7 @@ def test_bad_input_gets_a_short_message_and_status_2(cli, arguments, message):
     Path("twice.yaml").write_text("generator: needle\nitems: 3\nitems: 4")
     Path("endpoint.yaml").write_text("generator: needle\nbase_url: http://127.0.0.1:1")
     Path("thousands.yaml").write_text("generator: needle\nsentences: [1,000]")
-    status, _, error = cli("run", *SIM, *arguments.split())
+    status, _, error = cli("run", *(() if arguments.startswith("-m") else SIM), *arguments.split())
     assert (status, error.count("\n")) == (2, 1)
     assert message in error
     assert not Path("runs").exists()
