@@ -24,10 +24,14 @@ def dynamics(
     ] = False,
 ) -> None:
     """Measure how each context moves a local model's error: angle, norm and verdict."""
+    from poisoncurve.probes.dynamics.run import refuse_arm_settings
     from poisoncurve.reporting import dynamics as reporting
     from poisoncurve.study import load_study
 
-    loaded, options = load_study(study, assignments(sets)), assignments(model_sets)
+    settings = assignments(sets)
+    loaded = load_study(study, settings)
+    refuse_arm_settings(loaded, settings)
+    options = assignments(model_sets)
     try:
         found = reporting.dynamics(
             loaded, model, out, model_options=options, contexts=contexts, failed_only=failed_only

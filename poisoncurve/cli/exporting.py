@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from poisoncurve.cli.options import Sets, assignments
-from poisoncurve.errors import InputError
+from poisoncurve.errors import InputError, RunError, notify
 
 
 def export(
@@ -17,6 +17,7 @@ def export(
 ) -> None:
     """Write a study's prompts, or a run's predictions, in RULER's folders and JSON lines."""
     from poisoncurve.runner.export import export_instances, export_predictions
+    from poisoncurve.runner.exported import refuse_to_replace_predictions, refuse_to_replace_prompts
     from poisoncurve.runner.folder import STUDY, load
     from poisoncurve.study import built_in, load_study
 
@@ -24,13 +25,22 @@ def export(
         if sets:
             raise InputError("--set changes a study, not a finished run. Leave it out.")
         run = load(Path(source))
-        count, arm = export_predictions(run, out, arm), arm or run.study.design.arms[0]
+        arm = arm or run.study.design.arms[0]
+        refuse_to_replace_predictions(run, out, arm)
+        count = export_predictions(run, out, arm)
         failed = sum(row["arm"] == arm for row in run.rows) - count
-        typer.echo(
-            f"Wrote {count:,} predictions under {out}" + f"; {failed:,} failed calls left out" * bool(failed), err=True
-        )
+        left_out = f"; {failed:,} failed calls left out" if failed else ""
+        typer.echo(f"Wrote {count:,} predictions under {out}{left_out}", err=True)
+        if run.partial:
+            raise RunError(run.summary["stopped"])
     else:
-        study = load_study(source, assignments(sets) | ({"arms": arm} if arm else {}))
+        settings = assignments(sets)
+        if arm and "arms" in settings:
+            raise InputError("--arm and --set arms both choose the arm. Give one of the two.")
+        study = load_study(source, settings | ({"arms": arm} if arm else {}))
+        if len(study.design.arms) > 1:
+            notify(f"Only the first arm, {study.design.arms[0]}, is exported. --arm chooses another.")
+        refuse_to_replace_prompts(study, out)
         typer.echo(f"Wrote {export_instances(study, out):,} prompts under {out}", err=True)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from poisoncurve.cli.options import Folder, Sets, StudyName, assignments
+from poisoncurve.errors import notify
 
 
 def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A study to print.")] = None) -> None:
@@ -28,8 +29,11 @@ def generate(
     from poisoncurve.runner.instances import write_instances
     from poisoncurve.study import load_study
 
-    count = write_instances(load_study(study, assignments(sets)), out)
+    loaded = load_study(study, assignments(sets))
+    count = write_instances(loaded, out.expanduser())
     typer.echo(f"Wrote {count:,} instances to {out}", err=True)
+    if loaded.design.arms != ("raw",) or loaded.design.repeats > 1:
+        typer.echo("Each is written once and whole: arms and repeats apply only in a run.", err=True)
 
 
 def show(
@@ -53,10 +57,18 @@ def report(folder: Folder) -> None:
     from poisoncurve.probes.dynamics.run import load as load_dynamics
     from poisoncurve.reporting import dynamics
     from poisoncurve.reporting.report import write_report
-    from poisoncurve.runner.folder import load
+    from poisoncurve.runner import earlier
+    from poisoncurve.runner.folder import REPORT, SUMMARY, load
 
-    probed = load_dynamics(folder)  # that probe alone can fill a folder without a run
-    print(f"Report: {dynamics.write(probed) if probed else write_report(load(folder))}")
+    folder = folder.expanduser()
+    probed = None if (folder / SUMMARY).exists() else load_dynamics(folder)
+    if probed:  # that probe alone can fill a folder without a run
+        print(f"Report: {dynamics.write(probed)}")
+        return
+    run = load(folder)
+    if run.partial and (folder / REPORT).is_file():
+        notify(f"The run can be read only in part. Its earlier report is kept in {earlier.keep(folder, [REPORT])}.")
+    print(f"Report: {write_report(run)}")
 
 
 COMMANDS = [studies, generate, show, report]

@@ -8,7 +8,7 @@ from poisoncurve import DEFAULT_MODEL
 from poisoncurve.adapters import Model, open_model
 from poisoncurve.errors import InputError
 from poisoncurve.probes.dynamics import MAX_CONTEXTS
-from poisoncurve.probes.dynamics.run import Dynamics, probe
+from poisoncurve.probes.dynamics.run import Dynamics, probe, refuse_arm_settings
 from poisoncurve.reporting import dynamics_tables, privacy, terminal
 from poisoncurve.reporting.page import write_page
 from poisoncurve.reporting.report import write_report
@@ -33,6 +33,8 @@ def dynamics(
     if isinstance(study, Study) and settings:
         raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
     loaded = study if isinstance(study, Study) else load_study(study, settings)
+    loaded = load_study(study, settings)
+    refuse_arm_settings(loaded, settings)
     if not (model.startswith("hf/") if isinstance(model, str) else hasattr(model, "checkpoint")):
         raise InputError("Error dynamics reads a model's inner states, so it needs a local one: -m hf/ORG/NAME.")
     opened = open_model(model, model_options)

@@ -13,8 +13,13 @@ from numpy.typing import NDArray
 from poisoncurve.errors import InputError
 from poisoncurve.records import Haystack, Instance, Layout, Pool
 from poisoncurve.retrieval.terms import parts, per_pool
-from poisoncurve.sources.files import replacing
+from poisoncurve.sources.files import read_lines, replacing
 from poisoncurve.study import Study
+
+_KEYS = {
+    *("item", "haystack", "cluster", "condition", "question", "answers", "decoys", "gold", "tokens", "facts"),
+    *("system", "prompt"),
+}
 
 
 def instances(study: Study) -> Iterator[Instance]:
@@ -26,6 +31,7 @@ def instances(study: Study) -> Iterator[Instance]:
 
 def write_instances(study: Study, path: Path) -> int:
     """One JSON line for each instance. Returns how many there are."""
+    _refuse_to_replace(path, study)
     count, last, context = 0, None, b""
     with replacing(path) as draft, draft.open("wb") as file:
         for instance in instances(study):
@@ -36,6 +42,25 @@ def write_instances(study: Study, path: Path) -> int:
             file.writelines([fields[:-1], b', "prompt": "', _escaped(head), context, _escaped(tail), b'"}\n'])
             count += 1
     return count
+
+
+def _refuse_to_replace(path: Path, study: Study) -> None:
+    """Only instances may be written over, since they can be made again. So may an empty file, a pipe or a device."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    data = study.task.settings(study.task.conditions[0]).data
+    if data and Path(data).expanduser().resolve() == path.resolve():
+        raise InputError(f"That would overwrite {path}, which the study reads. Choose another --out.")
+    if not _is_instance(next(read_lines(path), b"")):
+        raise InputError(f"{path} holds something other than instances, and would lose it. Choose another --out.")
+
+
+def _is_instance(line: bytes) -> bool:
+    try:
+        fields = json.loads(line)
+    except ValueError:
+        return False
+    return isinstance(fields, dict) and fields.keys() == _KEYS
 
 
 def _escaped(text: str) -> bytes:

@@ -1,5 +1,6 @@
 """Reads users' files, fetches public ones once, and writes results without ever leaving half a file."""
 
+import codecs
 import gzip
 import os
 import re
@@ -38,6 +39,17 @@ def read_text(path: str | Path) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
     return text
+
+
+def read_lines(path: Path) -> Iterator[bytes]:
+    """The lines that are not blank, one at a time, so a file may have any size. A byte-order mark is dropped."""
+    try:
+        with path.open("rb") as file:
+            for line in file:
+                if not line.isspace():
+                    yield line.removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
 
 
 def read_documents(source: str) -> Iterator[tuple[str, str]]:

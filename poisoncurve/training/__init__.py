@@ -10,7 +10,7 @@ from poisoncurve.errors import InputError, require
 from poisoncurve.runner.folder import default_folder
 from poisoncurve.settings import take
 from poisoncurve.study import load_study
-from poisoncurve.training.folder import Trained
+from poisoncurve.training.folder import Trained, wording_in
 from poisoncurve.training.options import TrainingOptions
 
 __all__ = ["Trained", "TrainingOptions", "train"]
@@ -30,6 +30,9 @@ def train(
     `settings` are the fields of TrainingOptions and the study's keys, as with `--set`.
     """
     options, overrides = take(TrainingOptions, settings)
+    for key, rival in (("steps", "epochs"), ("layers", "heads")):
+        if getattr(options, key) and rival in settings:
+            raise InputError(f"{key} takes the place of {rival}. Give one of the two.")
     loaded = load_study(study, overrides, also=TrainingOptions.model_fields)
     if not (isinstance(model, str) and model.startswith("hf/")):
         raise InputError(f"Only a local model can be trained, not {model}. Give -m hf/ORG/NAME or hf/PATH.")
@@ -39,4 +42,4 @@ def train(
     opened: Any = open_model(model, model_options)
     default = default_folder(loaded, opened)
     folder = default.with_name(f"{default.name}-trained") if out is None else Path(out).expanduser()
-    return fit(loaded, opened, options, folder, progress)
+    return fit(loaded.in_wording(wording_in(folder)), opened, options, folder, progress)

@@ -13,6 +13,7 @@ from poisoncurve.sources.files import read_text, write_text
 
 FORMAT = 1
 RECORD, CHECKPOINTS = "training.json", "checkpoints"
+_KINDS = {"recipe": dict, "heads": dict, "finished": bool}
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,17 @@ def read(folder: Path) -> dict[str, Any]:
         record = json.loads(read_text(folder / RECORD))
         if record["format"] > FORMAT:
             raise InputError(f"{folder} was written by a later poisoncurve. Upgrade to open it.")
-        return {key: record[key] for key in ("recipe", "heads", "finished")} | record
+        for key, kind in _KINDS.items():
+            if not isinstance(record[key], kind):
+                raise TypeError(f"{key} is no {kind.__name__}")
+        return record
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RECORD} is damaged ({brief(error)}). Choose another --out.") from None
+
+
+def wording_in(folder: Path) -> int | None:
+    """The version of the built-in prompt that the folder's training began with. A recipe of 0.1 names none."""
+    return read(folder)["recipe"].get("wording", 1) if (folder / RECORD).is_file() else None
 
 
 def write(folder: Path, record: dict[str, Any]) -> None:
@@ -50,7 +59,8 @@ def earlier(folder: Path, recipe: dict[str, Any], begun: bool) -> dict[str, Any]
             raise InputError(f"{folder} holds files that no training wrote. Choose an empty or new --out.")
         return None
     record = read(folder)
-    changed = next((key for key, value in recipe.items() if record["recipe"].get(key) != value), None)
+    # An earlier release's record lacks the later keys. Its `instances` still tell whether the training is the same.
+    changed = next((key for key, value in recipe.items() if record["recipe"].get(key, value) != value), None)
     if changed and (begun or record["finished"]):
         raise InputError(f"{folder} holds a training that differs in {changed!r}. Choose another --out.")
     return None if changed else record

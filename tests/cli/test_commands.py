@@ -40,7 +40,7 @@ def test_show_notices_changed_data(cli):
     Path("book.txt").write_text(" ".join(f"Day {n} was dry." for n in range(50)))
     assert cli("run", *SIM, "--set", "data=book.txt", "--set", "decoys=1", "--set", "items=2", "--out", "r").status == 0
     Path("book.txt").write_text(" ".join(f"Day {n} was wet." for n in range(50)))
-    assert "cannot be rebuilt" in cli("show", "r", 0).err
+    assert "cannot be rebuilt" in cli("show", "r", 0).out
 
 
 @pytest.mark.parametrize("study", ["quick", "confusability"])

@@ -47,8 +47,7 @@ def test_contexts_that_the_model_wrote_come_from_its_replies(cli):
     poisoncurve.run("selection", model, "r", context="memory", arms="bm25", items=2, warmup=2, **QUIET)
     assert re.search(r"Insight: count \d+ houses", cli("show", "r", 1).out.partition("Reply:")[0])
     Path("r/replies.sqlite").unlink()
-    status, _, error = cli("show", "r", 1)
-    assert status == 2 and "lacks its replies" in error
+    assert "lacks its replies" in cli("show", "r", 1).out
 
 
 def test_a_choice_by_inner_states_is_shown_as_it_was_made(tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 from poisoncurve import DEFAULT_MODEL
 from poisoncurve.errors import InputError, brief, require
 from poisoncurve.records import digest
-from poisoncurve.runner.folder import Run, default_folder
+from poisoncurve.runner.folder import Run, check_folder, continued, default_folder
 from poisoncurve.sources.files import read_text
 from poisoncurve.study import Study, load_study
 
@@ -33,15 +33,14 @@ def diagnose(
         raise InputError(f"Attention can be read only from a local model, hf/ORG/NAME or hf/PATH, not {model}.")
     if min(heads, dev_items) < 1:
         raise InputError("--heads and --dev-items must be at least 1.")
-    if isinstance(study, Study) and settings:
-        raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
+    loaded = load_study(study, settings)
     require("local", "torch", "transformers", "accelerate")
     from poisoncurve.probes.attention.probe import WatchedModel, probe
 
-    loaded = study if isinstance(study, Study) else load_study(study, settings)
     opened = WatchedModel(name, model_options or {})
     folder = default_folder(loaded, opened) if out is None else Path(out).expanduser()
-    return probe(loaded, opened, folder, heads, dev_items, progress)
+    check_folder(folder, opened, for_results=True)  # before the heads are chosen, which writes to the folder
+    return probe(continued(loaded, folder), opened, folder, heads, dev_items, progress)
 
 
 def fingerprint(run: Run) -> str:

@@ -1,6 +1,8 @@
 """A run's attention measurements, in SQLite beside its replies."""
 
 import io
+import zlib
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -16,11 +18,15 @@ class Measurements(Database):
     remedy = "Delete it to measure again; the replies are kept."
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._query("SELECT 1 FROM measurements WHERE key = ?", key))
+        return self.get(key) is not None
 
     def get(self, key: str) -> Measurement | None:
+        """The arrays, or None if they are missing or damaged, so that they are measured again."""
         row = self._query("SELECT arrays FROM measurements WHERE key = ?", key)
-        return dict(np.load(io.BytesIO(row[0]))) if row else None
+        try:
+            return dict(np.load(io.BytesIO(row[0]))) if row else None
+        except (BadZipFile, EOFError, ValueError, TypeError, zlib.error):
+            return None
 
     def put(self, key: str, arrays: Measurement) -> None:
         np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)

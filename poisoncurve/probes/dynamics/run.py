@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
@@ -15,19 +15,21 @@ from poisoncurve import __version__
 from poisoncurve.arms import Answer, Setup
 from poisoncurve.arms.angles import stated
 from poisoncurve.arms.base import Dialogue
-from poisoncurve.errors import InputError, brief
+from poisoncurve.errors import InputError, brief, notify
 from poisoncurve.evaluators.corrections import analyse
 from poisoncurve.evaluators.matching import mentioned
 from poisoncurve.evaluators.outcomes import judge
 from poisoncurve.probes.dynamics import FORMAT, MAX_CONTEXTS, ROWS, SUMMARY, VECTORS
 from poisoncurve.probes.dynamics.cases import Case, cases
 from poisoncurve.records import Instance, Reply, Request, digest
-from poisoncurve.runner.folder import claim
+from poisoncurve.runner import earlier
+from poisoncurve.runner.folder import STUDY, claim
 from poisoncurve.runner.progress import progress
 from poisoncurve.runner.schedule import Scheduler
 from poisoncurve.runner.store import Store
 from poisoncurve.runner.trial import Errand, Trial
-from poisoncurve.sources.files import read_text, replacing, write_text
+from poisoncurve.settings import refuse_keys
+from poisoncurve.sources.files import read_lines, read_text, replacing, write_text
 from poisoncurve.study import Study
 
 
@@ -53,6 +55,7 @@ def probe(
         raise InputError(f"The number of contexts is from 1 to {MAX_CONTEXTS}, not {contexts}.")
     task, limit = study.task, study.design.max_output_tokens
     setup = Setup(task, limit, None, {}, model)
+    _refuse_without_replies(folder)
     with claim(folder, model) as store:
         with closing(Scheduler(model, store, lambda trial: None)) as scheduler:
             scheduler.run([Errand(chore)] for chore in task.chores(limit))
@@ -80,9 +83,46 @@ def probe(
             "unanswered": unanswered,
             **analyse(rows),
         }
+        notice = _keep_replaced(folder, rows)
         write_text(folder / ROWS, "".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
         write_text(folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
+    if notice:
+        notify(notice)
     return Dynamics(folder, rows, summary)
+
+
+def refuse_arm_settings(study: Study, overrides: Mapping[str, Any]) -> None:
+    """The probe makes its own prompts and asks each once, so an override of the arms would change nothing."""
+    arm_keys = {"arms", "repeats", *study.arm_options} - study.task.values.keys()
+    unused = {key: value for key, value in overrides.items() if key in arm_keys}
+    refuse_keys(unused, "has no effect on error dynamics, which uses no arms and no repeats. Leave it out.")
+
+
+def _refuse_without_replies(folder: Path) -> None:
+    names = [name for name in (SUMMARY, ROWS) if (folder / name).exists()]
+    if not names:
+        return
+    with Store(folder, write=False, quiet=True) as store:
+        if not len(store) and not store.note("salvaged"):
+            raise InputError(f"{folder} has a {names[0]} without its replies, and would lose it. Choose another --out.")
+
+
+def _keep_replaced(folder: Path, rows: Sequence[dict[str, Any]]) -> str | None:
+    """Copies the folder's results aside, unless `rows` have all of their cases. Gives what to tell the user, if so."""
+    try:
+        before = load(folder)
+    except InputError:
+        return f"{folder / ROWS} or {SUMMARY} was damaged. They are kept in {earlier.keep(folder, [SUMMARY, ROWS])}."
+    if before is None or {row["case"] for row in before.rows} <= {row["case"] for row in rows}:
+        return None
+    summary = before.summary
+    kept = earlier.keep(folder, [SUMMARY, ROWS])
+    write_text(kept / STUDY, summary["settings"])
+    flags = ["--contexts", str(summary["contexts"]), *(["--failed-only"] if summary["failed_only"] else [])]
+    return (
+        f"{folder} held {len(before.rows):,} cases and now holds {len(rows):,}. The earlier results are "
+        f"kept in {kept}. To bring them back: {earlier.command('dynamics', kept, summary['model'], *flags)}"
+    )
 
 
 def load(folder: str | Path) -> Dynamics | None:
@@ -92,7 +132,7 @@ def load(folder: str | Path) -> Dynamics | None:
         return None
     try:
         summary = json.loads(read_text(folder / SUMMARY))
-        rows = [json.loads(line) for line in read_text(folder / ROWS).split("\n") if line.strip()]
+        rows = [json.loads(line) for line in read_lines(folder / ROWS)]
         later, whole = summary["format"] > FORMAT, len(rows) == summary["cases"]
         if not (later or whole):
             raise ValueError(f"{len(rows):,} cases of {summary['cases']:,}")
