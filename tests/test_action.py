@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from benchmarks.service import serve
+from tests.reporting.runs import simulate
 from tests.support import ROOT
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -32,7 +33,7 @@ def act(folder, inputs, run_id="1", steps=("name", "run", "check"), private="tru
     """The exit status and outputs of the steps after the install."""
     given = {name: spec["default"] for name, spec in ACTION["inputs"].items()} | inputs
     context, outputs = {f"inputs.{name}": value for name, value in given.items()}, {}
-    context["github.event.repository.private"] = private
+    context |= {"github.event.repository.private": private, "steps.run.outputs.status": "0"}
     for step in (step for step in ACTION["runs"]["steps"] if step.get("id") in steps):
         env = {name: context[re.fullmatch(r"\$\{\{ (\S+) }}", value)[1]] for name, value in step["env"].items()}
         status, outputs = bash(step["run"], folder, GITHUB_RUN_ID=run_id, **env)
@@ -151,3 +152,11 @@ def test_a_public_repository_caches_private_data_only_when_asked(tmp_path, input
     (tmp_path / "own.yaml").write_text('{"generator": "own-data", "data": "q.csv"}')
     outputs = act(tmp_path, {"model": "openai/a"} | inputs, steps=["name"], private=private)[1]
     assert outputs["save"] == str(saved).lower()
+
+
+def test_a_run_smaller_than_its_baseline_is_checked_when_asked(tmp_path):
+    simulate(tmp_path / "old", "old", options={"gamma": 30})
+    simulate(tmp_path / "new", "new", options={"gamma": 30}, sentences=10)
+    inputs = {"model": "sim/new", "out": "new", "baseline": "old"}
+    found = [act(tmp_path, inputs | {"partial": partial}, steps=["check"]) for partial in ("true", "yes")]
+    assert found == [(0, {"verdict": "passed"}), (2, {})]

@@ -193,12 +193,10 @@ def _effective_length(
         return None
     if_wrong = _ratio(right, owed)
     if_right = _ratio(right + owed - answered, owed)
-    # The first rung sets the bar, so there it is the right answers that shorten the length.
-    first = np.arange(len(rungs)) == 0
     sizes = np.array([ladder.sizes[rung][0] for rung in rungs])
-    least = curves.effective_length(sizes, np.where(first, if_right, if_wrong), ladder.clusters)
-    most = curves.effective_length(sizes, np.where(first, if_wrong, if_right), ladder.clusters)
-    return least._asdict() | {"high": most.high} if least and most else None
+    # The first rung sets the bar, so there it is the right answers that shorten the length.
+    reach = curves.effective_length(sizes, if_right, ladder.clusters, (if_wrong, if_right))
+    return reach._asdict() if reach else None
 
 
 def _cost(grid: Mapping[str, Floats], ladder: Ladder) -> dict[str, float] | None:

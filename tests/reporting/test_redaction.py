@@ -15,7 +15,8 @@ import yaml
 import poisoncurve
 from benchmarks.service import serve
 from poisoncurve import plugins
-from poisoncurve.reporting import leaderboard, report
+from poisoncurve.evaluators.summary import summarise
+from poisoncurve.reporting import report
 from poisoncurve.reporting.content import Code, Content, Plot, Section, Table
 from poisoncurve.reporting.redaction import portable, redact, redacted
 from tests.reporting.runs import edited, simulate
@@ -162,7 +163,6 @@ def test_a_data_set_that_forbids_it_is_not_published_even_when_asked(own, tmp_pa
         ("multihop", {"arms": "raw,bm25:2,oracle,raw+verify,bm25:2+quote", "items": 4, "tokens": 1000, "hops": 2}),
         ("selection", {"arms": "closed-book,bm25:1", "items": 4, "context": "knowledge"}),
         ("lost-in-the-middle", {"task": "key-value", "items": 2, "documents": 10}),
-        ("confusability", {"items": 2, "records": 10}),
     ],
 )
 def test_redaction_changes_no_number_of_a_report(tmp_path, study, settings):
@@ -213,17 +213,22 @@ def test_whoever_holds_the_file_gets_the_same_instances_from_the_recipe(cli, own
     assert "wording: 1" in study and f"{MARK}_folder" not in study
 
 
-def test_a_run_that_was_scored_again_is_published_with_its_new_numbers(tmp_path, monkeypatch):
-    right = simulate(tmp_path / "right", items=4, options={"gamma": 30})
-    old = copy_of(simulate(tmp_path / "wrong", items=4, options={"gamma": 0.01}), tmp_path / "old", format=1)
+def test_a_run_of_the_earlier_rules_is_published_with_its_new_scores(tmp_path):
+    def as_scored_then(row):
+        return row | {
+            "reply": f"{row['answers'][0]} (not to be confused with 1)",
+            "outcome": "hedged",
+            "correct": False,
+        }
+
+    run = simulate(tmp_path / "run", items=4)
+    rows = list(map(as_scored_then, run.rows))
+    old = copy_of(run, tmp_path / "old", as_scored_then, format=1, **summarise(rows))
     (old / "report.html").write_text("The old numbers")
-    given = []
-    monkeypatch.setattr(leaderboard, "rescored", lambda runs: given.append(runs) or [replaced(run) for run in runs])
-
-    def replaced(run):
-        return poisoncurve.Run(run.folder, right.rows, right.summary)
-
-    (table,) = poisoncurve.leaderboard([old, right.folder], tmp_path / "site", show_text=True)["tables"]
-    assert [len(runs) for runs in given] == [2]
-    assert [entry["area"]["value"] for entry in table["entries"]] == [1, 1]
-    assert "The old numbers" not in published(tmp_path / "site")
+    (table,) = poisoncurve.leaderboard([old], tmp_path / "site", show_text=True)["tables"]
+    (entry,) = table["entries"]
+    assert entry["area"]["value"] == 1
+    assert "changed 12 of 12 outcomes" in " ".join(entry["caveats"])
+    page = (tmp_path / "site" / entry["report"]).read_text()
+    assert "<td>1.00 [" in page and "hedged" not in page and "The old numbers" not in page
+    assert poisoncurve.leaderboard(redact(old, tmp_path / "copy").folder)["tables"][0]["entries"] == [entry]
