@@ -78,7 +78,7 @@ class Stages:
 
     def give_up(self, reply: Reply) -> Answer:
         """Ends the trial at a stage that is `unfinished`. What it wrote is no answer, whatever it names."""
-        return self.answer(replace(reply, text=""))
+        return self.answer(replace(reply, text="") if visible(reply.text) else reply)
 
 
 def unfinished(reply: Reply) -> bool:

@@ -57,7 +57,7 @@ def judge(reply: Reply, instance: Instance) -> Verdict:
         return Verdict(reply.stop)
     if reply.stop == "refusal":
         return replace(_judge_text("", instance), outcome="refused")
-    text = visible(reply.text)
+    text = reply.text if reply.text in instance.answers else visible(reply.text)  # an answer can look like markup
     if reply.stop == "length":
         return _judge_cut(text, instance)
     verdict = _judge_text(text, instance)

@@ -21,13 +21,12 @@ from poisoncurve.sources.collection import Collection, Question
 from poisoncurve.sources.pairs import Pairs, uuids
 from poisoncurve.sources.tokenizer import load_tokenizer
 
+_QA = "Any documents below may help, though not all of them are relevant.\n\n{context}\n\nQuestion: {question}"
 PROMPTS = {
-    "qa": worded(
-        "Answer the question in a few words. Any documents below may help, though not all of them are relevant.\n\n"
-        "{context}\n\nQuestion: {question}",
-        first="",
-        second='\nReply in one line, with your final answer after "Answer:".',
-    ),
+    "qa": {
+        1: "Answer the question in a few words. " + _QA,
+        2: 'Answer the question in one line: write "Answer:" and then a few words. ' + _QA,
+    },
     "key-value": worded(
         "Look up one key in this JSON object.\n\n{\n{context}\n}\n\nQuestion: {question}\n",
         first="Answer with the value.",

@@ -57,7 +57,7 @@ def finish(dialogue):
 
 def test_a_rerun_neither_trains_nor_asks_nor_changes_its_choices(trained, model, monkeypatch):
     run, _ = trained
-    assert [(len(row["details"]["kept"]), row["calls"]) for row in run.rows] == [(1, 2), (3, 2)] * 3
+    assert [(len(row["details"]["kept"]), row["calls"] - row["retries"]) for row in run.rows] == [(1, 2), (3, 2)] * 3
     monkeypatch.setattr(Predictor, "train", None)
     again = poisoncurve.run("selection", model, run.folder, report=False, progress=False, rho_above=-1, **SELECTION)
     assert again.rows == run.rows and again.summary["calls_now"] == 0

@@ -115,11 +115,19 @@ def test_every_arm_on_each_generator(tmp_path, keys):
 
 
 @pytest.mark.parametrize(
-    ("reply", "outcome", "contains"),
-    [("the **{}**.", "correct", 1), ("It is in {}.", "wrong", 1), ("{}s", "wrong", 0), ("", "abstained", 0)],
+    ("reply", "outcome", "em"),
+    [
+        ("the **{}**.", "correct", 1),
+        ("Answer: {}", "correct", 1),
+        ("\\boxed{{{}}}", "correct", 1),
+        ("It is in {}.", "correct", 0),
+        ("‘{}’", "correct", 0),
+        ("{}s", "wrong", 0),
+        ("", "abstained", 0),
+    ],
 )
-def test_the_exact_judge_is_official_em(tmp_path, reply, outcome, contains):
+def test_official_em_stands_beside_an_outcome_that_ignores_style(tmp_path, reply, outcome, em):
     task = load_study(hotpot.study(tmp_path)).task
     instance = next(task.instances(task.conditions[0]))
     verdict = judge(Reply(reply.format(instance.answers[0])), instance)
-    assert (verdict.outcome, verdict.scores["em"], verdict.scores["contains"]) == (outcome, verdict.correct, contains)
+    assert (verdict.outcome, verdict.scores["em"], verdict.scores["contains"]) == (outcome, em, verdict.correct)

@@ -142,11 +142,11 @@ def test_two_million_tokens_are_exact(data):
     assert 2_000_000 - 30 < instance.tokens == counter.count_whole(prompt(instance)) <= 2_000_000
 
 
-def test_the_bytes_are_pinned_in_any_process(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("wording", "pinned"), [(1, "f34b63a81182c082"), (2, "e5ecc6767eb23ea2")])
+def test_the_bytes_are_pinned_in_any_process(tmp_path, monkeypatch, wording, pinned):
     monkeypatch.setenv("PYTHONHASHSEED", "random")
-    subprocess.run(
-        [sys.executable, "-m", "poisoncurve", "generate", "quick", "--out", tmp_path / "a.jsonl"], check=True
-    )
+    command = ["generate", "quick", "--set", f"wording={wording}", "--out", tmp_path / "a.jsonl"]
+    subprocess.run([sys.executable, "-m", "poisoncurve", *command], check=True)
     prompts = re.findall(r'"prompt": ?"(.*?[^\\])"', (tmp_path / "a.jsonl").read_text())
     assert len(prompts) == 192
-    assert hashlib.sha256("".join(prompts).encode()).hexdigest()[:16] == "f34b63a81182c082"
+    assert hashlib.sha256("".join(prompts).encode()).hexdigest()[:16] == pinned

@@ -327,3 +327,17 @@ def test_segmenting_loses_no_text(text, size):
     passages = segments(text, size)
     assert "".join("".join(passages).split()) == "".join(text.split())
     assert all(passage and passage == passage.strip() for passage in passages)
+
+
+@pytest.mark.parametrize("distractor", ["The ferry to Ulvany once left from Anchor Pier.", "Anchor Pier"])
+def test_a_value_from_a_rows_own_distractor_is_a_decoy(tmp_path, distractor):
+    path = tmp_path / "own.csv"
+    path.write_text(
+        "question,answer,evidence,distractor\n"
+        f"Where does the ferry to Ulvany leave from?,Coal Pier,It leaves from Coal Pier.,{distractor}\n"
+    )
+    alone, among = build(str(path), documents=[1, 2])
+    replies = {"Anchor Pier": "decoy", "It leaves from Anchor Pier.": "decoy", "Salt Pier": "wrong", "Pier": "wrong"}
+    assert {reply: outcome(among, reply) for reply in replies} == replies
+    assert judge(Reply("Answer: Anchor Pier"), among).chosen == "Anchor Pier"
+    assert outcome(alone, "Anchor Pier") == "wrong"

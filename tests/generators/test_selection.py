@@ -118,7 +118,7 @@ def test_a_solution_that_is_cut_off_is_right_only_if_it_declared_its_answer(root
     instance = next(task.instances(task.conditions[0]))
     passing, declared = (f"{lead} {instance.answers[0]}" for lead in ("So far we have", "Answer:"))
     replies = Reply(passing), Reply(declared, "length"), Reply(passing, "length")
-    assert [judge(reply, instance).correct for reply in replies] == [True, True, name == "nq"]
+    assert [judge(reply, instance).correct for reply in replies] == [True, True, None]
 
 
 def test_memory_holds_earlier_questions_only_and_more_items_keep_the_first(tmp_path):
