@@ -339,5 +339,5 @@ def test_a_value_from_a_rows_own_distractor_is_a_decoy(tmp_path, distractor):
     alone, among = build(str(path), documents=[1, 2])
     replies = {"Anchor Pier": "decoy", "It leaves from Anchor Pier.": "decoy", "Salt Pier": "wrong", "Pier": "wrong"}
     assert {reply: outcome(among, reply) for reply in replies} == replies
-    assert judge(Reply("Answer: Anchor Pier"), among).chosen == "Anchor Pier"
+    assert judge(Reply("Answer: Anchor Pier"), among).chosen == "Anchor"
     assert outcome(alone, "Anchor Pier") == "wrong"

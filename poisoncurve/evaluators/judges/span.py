@@ -34,20 +34,17 @@ def _candidates(instance: Instance) -> Candidates:
 
 
 def _taken_from_a_hard_negative(answer: str, instance: Instance) -> str | None:
-    """What the answer adds to the question, if one hard negative has all of it and the evidence has not."""
-    statement = Statement(answer, Candidates(instance.question, ()))
+    """What the answer adds to the question and the evidence, if one hard negative has all of it."""
+    evidence = " ".join(instance.haystack[position].text for position in instance.gold or ())
+    statement = Statement(answer, Candidates(f"{instance.question} {evidence}", ()))
     added = statement.new_terms(0, len(statement.text))
     keys = {term.key for term in added}
-    evidence = [instance.haystack[position].text for position in instance.gold or ()]
-
-    def holds_them(passage: str) -> bool:
-        return keys <= {term.key for term in value_terms(passage)}
-
-    if not added or any(map(holds_them, evidence)) or not any(map(holds_them, instance.hard_negatives)):
+    passages = ({term.key for term in value_terms(passage)} for passage in instance.hard_negatives)
+    if not added or not any(keys <= passage for passage in passages):
         return None
     value = statement.text[added[0].start : added[-1].end]
-    named = Statement(answer, Candidates(instance.question, (), [value]))
-    return value if stance.upheld(named) else None
+    is_upheld = stance.upheld(Statement(answer, Candidates(instance.question, (), [value])))
+    return value if is_upheld else None
 
 
 JUDGE = judge_span

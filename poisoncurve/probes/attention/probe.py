@@ -85,7 +85,7 @@ def probe(study: Study, model: WatchedModel, folder: Path, heads: int, dev_items
             asked = {
                 number: request
                 for number, row in enumerate(run.rows)
-                if row["calls"] == 1 and row["correct"] is not None
+                if _arm_calls(row) == 1 and row["correct"] is not None
                 if (request := model.asked.get((row["prompt_hash"], row["repeat"])))
             }
             _replay(model, {request: run.rows[n]["reply"] for n, request in asked.items()}, show_progress)
@@ -94,6 +94,11 @@ def probe(study: Study, model: WatchedModel, folder: Path, heads: int, dev_items
             summary |= {"format": FORMAT, "trials": fingerprint(run), "heads": model.heads, "retrieval": retrieval}
             write_text(folder / FILE, json.dumps(summary, allow_nan=False) + "\n")
     return run
+
+
+def _arm_calls(row: Mapping[str, Any]) -> int:
+    """A second try takes the place of the first, and a follow-up changes nothing in the pass that gave the reply."""
+    return row["calls"] - row["retries"] - (row["follow_up"] is not None)
 
 
 def _development(study: Study, model: LocalModel, items: int) -> list[Request]:
