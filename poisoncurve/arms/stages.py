@@ -17,6 +17,7 @@ from poisoncurve.errors import InputError
 from poisoncurve.records import Haystack, Instance, Reply, Request, Template
 from poisoncurve.settings import Count
 from poisoncurve.sources.text import sentences
+from poisoncurve.thinking import visible
 
 MAX_QUOTES = 64
 

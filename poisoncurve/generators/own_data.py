@@ -25,7 +25,7 @@ from poisoncurve.sources.tokenizer import load_tokenizer
 PROMPT = worded(
     "Use the documents to answer the question.\n\n{context}\n\nQuestion: {question}\n",
     first="Reply with the answer alone, in the words of the documents.",
-    second='Give your final answer after "Answer:", in the words of the documents.',
+    second='Give your final answer after "Answer:", in as few words as possible.',
 )
 MOST_ITEMS = 200
 LADDER = [1000 << doubling for doubling in range(8)]
