@@ -1,11 +1,12 @@
 """The calls that a folder lacks, found by taking each trial as far as the stored replies go."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from poisoncurve.adapters import Model
 from poisoncurve.arms import Arm
 from poisoncurve.records import Instance, Purpose, Request
 from poisoncurve.runner.ledger import Ledger
@@ -44,7 +45,8 @@ class Outlook:
     groups: list[list[Call]]
     stored: int = 0
     haystacks: int = 0
-    retry_tokens: int = 0
+    retry_room: Callable[[int], int] = lambda max_tokens: 0
+    """The most `max_tokens` that a call's retry can have."""
 
     def calls(self) -> list[Call]:
         """The calls to expect. Identical requests are bought once, though what follows from them may differ."""
@@ -60,11 +62,11 @@ class Outlook:
         return found
 
     def retries(self) -> list[Call]:
-        """The further calls if every reply to come is cut off."""
+        """The further calls if every reply to come is cut off, those to follow-ups included."""
         return [
-            call._replace(max_tokens=self.retry_tokens, purpose="retry")
-            for call in self.calls()
-            if call.purpose == "task" and call.max_tokens < self.retry_tokens
+            call._replace(max_tokens=self.retry_room(call.max_tokens), purpose="retry")
+            for call in (*self.calls(), *self.follow_ups())
+            if call.purpose != "retry" and self.retry_room(call.max_tokens) > call.max_tokens
         ]
 
     def follow_ups(self) -> list[Call]:
@@ -72,7 +74,8 @@ class Outlook:
         found = []
         for call in self._open():
             if call.judged is not None and call.purpose != "follow-up":
-                tokens, max_tokens = follow_up_size(call.judged, max(call.max_tokens, self.retry_tokens))
+                longest_reply = max(call.max_tokens, self.retry_room(call.max_tokens))
+                tokens, max_tokens = follow_up_size(call.judged, longest_reply)
                 found.append(Call(None, None, tokens, 0, max_tokens, 0, "follow-up"))
         return found
 
@@ -131,7 +134,7 @@ def look_ahead(study: Study, arms: Mapping[str, Arm], ledger: Ledger, store: Sto
         [lacking[group] for group in groups],
         stored=len(set().union(*(stored[group] for group in groups))),
         haystacks=sum(len(haystacks[group]) for group in groups),
-        retry_tokens=model.usual_retry_tokens if model.retry_tokens is None else model.retry_tokens,
+        retry_room=partial(_retry_room, model),
     )
 
 
@@ -154,6 +157,13 @@ def survey_and_sample(study: Study, arms: Mapping[str, Arm], ledger: Ledger, sam
             for chore in arm.chores(found.conditions):
                 sample.offer(new_errand(chore, model).advance())
     return found
+
+
+def _retry_room(model: Model, max_tokens: int) -> int:
+    if model.retry_tokens is not None:
+        return model.retry_tokens
+    first_room = max_tokens + (model.meter.room if model.meter else 0)
+    return max(model.usual_retry_tokens, 2 * first_room)
 
 
 def _name(request: Request) -> Hashable:

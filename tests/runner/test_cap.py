@@ -162,7 +162,7 @@ def test_the_plan_learns_the_price_and_never_takes_unknown_for_free(tmp_path):
     assert poisoncurve.plan(LADDER, "sim/a", tmp_path)["cost"] == 0
     capped(LADDER, model, tmp_path, None, items=1)
     planned = poisoncurve.plan(LADDER, model, tmp_path)
-    assert planned["calls"] == planned["follow_ups_at_most"] == planned["retries_at_most"] == 33
+    assert planned["calls"] == planned["follow_ups_at_most"] == 33 and planned["retries_at_most"] == 66
     assert planned["cost"] == pytest.approx(capped(LADDER, model, tmp_path, None).summary["spent_now"], rel=0.01)
     assert planned["cost_at_most"] > 2 * planned["cost"] and "stored replies" in str(costs.of_plan(planned))
 
