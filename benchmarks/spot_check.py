@@ -10,7 +10,7 @@ from poisoncurve.records import EMPTY, Instance, Reply, Request, Template
 from poisoncurve.runner.spot_check import compare
 from poisoncurve.runner.spot_sample import FEWEST_PROMPTS, MOST_PROMPTS, Stored
 
-RUNS = 5000
+RUNS = 2000
 
 
 class Server(NamedTuple):

@@ -94,11 +94,12 @@ class Ledger:
 
     def learn(self, request: Request, reply: Reply) -> None:
         """Takes the price from a reply, new or stored."""
-        if self.model.meter or self.free or reply.failed:
+        if self.model.meter or self.free:
             return
         cost = self.cost_of(reply)
-        if cost is not None:
-            self.learnt.learn(request, reply, cost)
+        if cost is None or (reply.failed and cost == 0):  # a failure that was not billed shows no price
+            return
+        self.learnt.learn(request, reply, cost)
 
     def admit(self, queue: deque[Request]) -> list[Request]:
         """Takes from the front of `queue` the requests that may go now. Raises RunError if none ever can."""
@@ -166,8 +167,7 @@ class Ledger:
             doubtful = meter.doubtful if known else 0.0
             complete = known or not self.calls
         else:
-            may_cost = self.model.served or self.capped or self.priced or self._reported or any(self._usage)
-            if self.free or not may_cost:
+            if not self._may_cost():
                 return None
             dollars = self._reported
             doubtful = self._doubtful
@@ -179,6 +179,15 @@ class Ledger:
             "doubtful": doubtful,
             "complete": complete,
         }
+
+    def _may_cost(self) -> bool:
+        if self._reported:
+            return True
+        if self.free:
+            return False
+        if self._priced_answers and not self._unpriced_answers:  # every reply has reported $0
+            return self.model.served
+        return self.model.served or self.capped or self.priced or any(self._usage)
 
     def spent(self) -> float | None:
         """The dollars that this command has spent, or None if they are unknown."""

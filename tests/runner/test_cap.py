@@ -5,6 +5,7 @@ import random
 import warnings
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -132,9 +133,16 @@ def test_a_model_that_stops_reporting_costs_stops_a_capped_run(tmp_path):
     assert costs.of_run(run.summary) == ["Spent now: at least $5.00, as some replies had no cost."]
 
 
-@pytest.mark.parametrize("failure", [Reply("", "error", cost=1.0), ValueError("after the call")], ids=repr)
-@pytest.mark.parametrize("answers", [0, 2])
-def test_failed_calls_count(answers, failure, tmp_path):
+@pytest.mark.parametrize(
+    ("answers", "failure", "cap", "expected"),
+    [
+        (0, Reply("", "error", cost=1.0), 1.5, 1),
+        (2, Reply("", "error", cost=1.0), 6, 6),
+        (2, ValueError("perhaps after the paid call"), 6, 6),
+        (0, ValueError("so no price is ever shown"), 100, 3),
+    ],
+)
+def test_failed_calls_count(answers, failure, cap, expected, tmp_path):
     calls = []
 
     def function(messages):
@@ -146,8 +154,8 @@ def test_failed_calls_count(answers, failure, tmp_path):
         return failure
 
     with suppress(RunError), warnings.catch_warnings(action="ignore"):
-        poisoncurve.run(NEEDLE, function, tmp_path, max_cost=2 + 2 * answers, report=False)
-    assert answers < len(calls) <= max(2 + 2 * answers, 3 * isinstance(failure, Exception))
+        poisoncurve.run(NEEDLE, function, tmp_path, max_cost=cap, report=False)
+    assert len(calls) == expected
 
 
 def test_a_reply_with_a_bad_field_is_refused(tmp_path):
@@ -180,3 +188,33 @@ def test_the_spend_is_printed_however_a_run_ends(ending, tmp_path, capsys):
     assert capsys.readouterr().err == "Spent now: $3.00.\n"
     poisoncurve.run(NEEDLE, Paid(), tmp_path, report=False)
     assert "$21.00" in capsys.readouterr().err
+
+
+class Roundabout(Paid):
+    """It is cut off at first, and then names several candidates, so each trial needs a retry and a follow-up."""
+
+    def complete(self, requests):
+        for request, reply in super().complete(requests):
+            if request.purpose == "task":
+                reply = replace(reply, text="Let me look through", stop="length")
+            elif request.purpose == "retry":
+                reply = replace(reply, text=f"I see 1111 there, and then I see {request.instance.answers[0]}.")
+            yield request, reply
+
+
+@pytest.mark.parametrize("appetite", [1, 64])
+def test_retries_and_follow_ups_are_planned_and_capped(appetite, tmp_path):
+    model = Roundabout(lambda request: (request.tokens + request.max_tokens) / 1000, appetite)
+    model.retry_tokens = 100
+    capped(NEEDLE, model, tmp_path, 0.3)
+    planned = poisoncurve.plan(NEEDLE, model, tmp_path)
+    assert (len(model.asked), planned["calls"], planned["follow_ups_at_most"]) == (1, 24, 24)  # a retry is due
+    for _ in range(12):
+        before = sum(model.charges)
+        run = capped(NEEDLE, model, tmp_path, 6)
+        assert sum(model.charges) - before <= 6
+        if run and run.complete:
+            break
+    # An item's two replies are alike, so they share a follow-up.
+    assert Counter(request.purpose for request in model.asked) == {"task": 24, "retry": 24, "follow-up": 12}
+    assert 6 < sum(model.charges) <= planned["cost_at_most"]

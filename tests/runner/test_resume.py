@@ -17,6 +17,7 @@ import pytest
 import poisoncurve
 from poisoncurve.adapters import open_model
 from poisoncurve.adapters.sim import SimulatedModel
+from poisoncurve.errors import StoppedEarly
 from poisoncurve.records import Reply
 from poisoncurve.reporting import costs
 from poisoncurve.runner import progress
@@ -316,3 +317,19 @@ def test_data_is_recorded_by_name_and_checksum(tmp_path):
     listing = hashlib.sha256(f"{checksum}  days.txt\n".encode()).hexdigest()
     of_folder = run(Reader(), tmp_path / "books/run", data=tmp_path / "books").summary["data"]
     assert of_folder == [{"key": "data", "name": "books", "sha256": listing}]
+
+
+def test_replies_that_their_retry_finishes_do_not_stop_the_run(tmp_path, monkeypatch):
+    asked = []
+
+    def needs_room(self, requests):
+        for request in requests:
+            asked.append(request.max_tokens)
+            answer = Reply(f"Answer: {request.instance.answers[0]}")
+            yield request, answer if request.max_tokens >= 5000 else Reply("", "length")
+
+    monkeypatch.setattr(SimulatedModel, "complete", needs_room)
+    with pytest.warns(StoppedEarly, match="at a limit of 4,096"):
+        poisoncurve.run("quick", "sim/a", tmp_path, **SMALL | {"share": 1})
+    done = poisoncurve.run("quick", "sim/a", tmp_path, model_options={"retry_tokens": 5000}, **SMALL | {"share": 1})
+    assert done.complete and sum(limit < 4096 for limit in asked) == asked.count(5000) == 24
