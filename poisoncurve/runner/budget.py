@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from poisoncurve.adapters import Model
-from poisoncurve.adapters.hosted.meter import ASK_ABOVE, CapReached, Meter
+from poisoncurve.adapters.hosted.meter import ASK_ABOVE, Caching, CapReached, Meter
 from poisoncurve.errors import InputError
 from poisoncurve.records import Request
 from poisoncurve.runner.learnt_price import prompt_tokens
@@ -28,7 +28,7 @@ def approve(outlook: Outlook, spot_check_cost: float, model: Model, meter: Meter
             )
         return
     batch = meter.options.batch
-    repeated_prefix = "write" if batch else "read"  # a batch may miss the cache
+    repeated_prefix: Caching = "write" if batch else "read"  # a batch may miss the cache
     meter.estimate = dollars(calls, meter, batch, repeated_prefix) + spot_check_cost
     if meter.estimate > ASK_ABOVE:
         _confirm(

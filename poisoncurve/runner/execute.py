@@ -29,7 +29,8 @@ from poisoncurve.runner.survey import Survey
 from poisoncurve.runner.trial import new_errand
 from poisoncurve.study import Study
 
-_SHORT_PATIENCE, _LONG_PATIENCE = 0.25, 60
+_SHORT_PATIENCE = 0.25
+_LONG_PATIENCE = 60
 """Seconds for which a signal waits for the next reply. The long one is for a paid call that an interrupt would lose."""
 
 

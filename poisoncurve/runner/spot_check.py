@@ -17,9 +17,11 @@ from poisoncurve.runner.schedule import Scheduler
 from poisoncurve.runner.spot_sample import SpotSample, Stored
 from poisoncurve.thinking import visible
 
-EARLY_ROUNDS, MOST_ROUNDS = 2, 5
+EARLY_ROUNDS = 2
+MOST_ROUNDS = 5
 """Fresh replies to each prompt, at the two looks."""
-_EARLY_LEVEL, _FINAL_LEVEL = 0.002, 0.007
+_EARLY_LEVEL = 0.0015
+_FINAL_LEVEL = 0.005
 """Their sum bounds the chance of refusing an unchanged model. Stopping early without a refusal only lowers it."""
 _FUTILE_ABOVE = 0.2
 _DOUBTFUL_BELOW = 0.02
