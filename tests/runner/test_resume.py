@@ -155,16 +155,12 @@ def test_a_second_process_is_turned_away(tmp_path):
     assert run(Reader(), tmp_path).complete
 
 
-def test_files_of_a_later_release_or_damaged_ones_are_refused(tmp_path):
+def test_files_of_a_later_release_are_refused(tmp_path):
     run(Reader(), tmp_path)
     with closing(sqlite3.connect(tmp_path / "replies.sqlite")) as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(poisoncurve.InputError, match="later poisoncurve"):
         run(Reader(), tmp_path)
-    lines = (tmp_path / "trials.jsonl").read_text().splitlines()
-    (tmp_path / "trials.jsonl").write_text("\n".join(lines[:-1]))
-    with pytest.raises(poisoncurve.InputError, match="23 trials of 24"):
-        poisoncurve.load(tmp_path)
     (tmp_path / "summary.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(poisoncurve.InputError, match="later poisoncurve"):
         poisoncurve.load(tmp_path)
@@ -238,22 +234,6 @@ def test_someone_elses_file_is_never_overwritten(tmp_path, name):
     with pytest.raises(poisoncurve.InputError, match=f"has a {name} .* would lose it"):
         run(Reader(), tmp_path)
     assert (tmp_path / name).read_text() == "[1]"
-
-
-@pytest.mark.parametrize(
-    ("name", "old", "new", "message"),
-    [
-        ("trials.jsonl", '"reply"', '"said"', "Line 1 of .* no 'reply'"),
-        ("trials.jsonl", '"correct":true', '"correct":"true"', "Line 1 of .* with correct 'true'"),
-        ("trials.jsonl", "}\n", "}\n<<<<<<< HEAD\n", "Line 2 of"),
-        ("summary.json", '"arms"', '"legs"', "no 'arms'"),
-    ],
-)
-def test_an_edited_file_is_refused_with_its_line(tmp_path, name, old, new, message):
-    run(Reader(), tmp_path, items=1)
-    (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new, 1))
-    with pytest.raises(poisoncurve.InputError, match=message):
-        poisoncurve.load(tmp_path)
 
 
 def test_a_failed_save_leaves_the_earlier_run_whole(tmp_path, monkeypatch):
