@@ -17,7 +17,8 @@ from poisoncurve.thinking import visible
 SYSTEM = "You report what an earlier reply of yours said."
 RECAP = "You were asked about a text, which is not shown again.\n\nQuestion: {question}\n\nYour reply:\n{reply}"
 ASK = (
-    '\n\nWhat was your final answer in that reply? Do not work it out again. Give it alone, after "Answer:". '
+    '\n\nWhat was your final answer in that reply? Do not work it out again. Give it alone after "Answer:", '
+    "in the language of the question and with numbers in digits. "
     "If the reply offered several and chose none, list them all. If it gave none, say that it gave no answer."
 )
 FOLLOW_UP_TOKENS = 64

@@ -24,6 +24,10 @@ def worded(body: str, *, first: str, second: str) -> dict[int, str]:
     return {1: body + first, 2: body + second}
 
 
+def in_wording(prompt: Prompt, wording: int) -> str:
+    return prompt if isinstance(prompt, str) else prompt[wording]
+
+
 class Settings(Options):
     """One point of a sweep. The fields here are common to all generators, and cannot be swept."""
 
@@ -66,8 +70,7 @@ class Settings(Options):
 
     def template(self, default: Prompt) -> Template:
         """The system message with the study's own `prompt`, or else with the generator's."""
-        built_in = default if isinstance(default, str) else default[self.wording]
-        return Template(self.system, self.prompt or built_in)
+        return Template(self.system, self.prompt or in_wording(default, self.wording))
 
 
 class Block(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from poisoncurve.errors import InputError
-from poisoncurve.generators.base import Block, Build, Generator, Settings, Split, Staged
+from poisoncurve.generators.base import Block, Build, Generator, Settings, Split, Staged, in_wording
 from poisoncurve.generators.memory import Memory
 from poisoncurve.records import EMPTY, Chore, Decoy, Haystack, Instance, Layout, Pool
 from poisoncurve.retrieval import load_scorer, top
@@ -55,9 +55,8 @@ class _Source:
         self.name, self.dataset = settings.dataset, find_dataset(settings.dataset)
         self.problems = self.dataset.load(path, settings.seed)
         self.splits = split(self.problems, settings.seed)
-        self.template = settings.template(
-            f"{self.dataset.task}\n\n{{context}}\n\nQuestion: {{question}}\n{self.dataset.form}"
-        )
+        form = in_wording(self.dataset.form, settings.wording)
+        self.template = settings.template(f"{self.dataset.task}\n\n{{context}}\n\nQuestion: {{question}}\n{form}")
         self._memories: dict[int, Memory] = {}
 
     @cached_property

@@ -1,6 +1,5 @@
 """A leaderboard of finished runs: which of them share a table, and each one's figures."""
 
-import json
 import multiprocessing
 import sys
 from collections.abc import Iterable, Sequence
@@ -76,8 +75,6 @@ def leaderboard(
 
 
 def _entrants(sources: Sequence[sides.RunOrFolder], show_text: bool, with_pages: bool, workers: int) -> list[_Entrant]:
-    if any(map(_scored_by_earlier_rules, sources)):
-        sources = rescored([sides.opened(source) for source in sources])
     read = partial(_entrant, show_text=show_text, with_page=with_pages)
     in_memory = any(isinstance(source, Run) for source in sources)
     if in_memory or min(workers, len(sources)) < 2 or sys.platform != "linux":
@@ -87,27 +84,18 @@ def _entrants(sources: Sequence[sides.RunOrFolder], show_text: bool, with_pages:
         return list(pool.map(read, sources))
 
 
-def _scored_by_earlier_rules(source: sides.RunOrFolder) -> bool:
-    if isinstance(source, Run):
-        return bool(source.summary["format"] < run_folder.FORMAT)
-    try:
-        return bool(json.loads(read_text(Path(source) / run_folder.SUMMARY))["format"] < run_folder.FORMAT)
-    except (InputError, ValueError, KeyError, TypeError, RecursionError):
-        return False  # opening the run says what is wrong with it
-
-
 def _entrant(source: sides.RunOrFolder, show_text: bool, with_page: bool) -> _Entrant:
-    opened = sides.opened(source)
+    (opened,) = rescored([sides.opened(source)])
     if not opened.rows:
         raise InputError(f"{opened.folder} has no trials. Run its study again, or leave it out.")
     withheld = privacy.withheld(opened) if show_text else None
     public = not show_text or bool(withheld)
     with redacted(opened) if public else nullcontext(opened) as run:
-        # A report on disk is of the files beside it. A run in memory may have been scored again since.
+        # A report on disk is of the files beside it. A run in memory may have been changed since.
         ready = run.folder / run_folder.REPORT
         if not with_page:
             page = ""
-        elif ready.is_file() and not isinstance(source, Run):
+        elif ready.is_file() and not isinstance(source, Run) and not run.summary.get("rescored"):
             page = read_text(ready)
         else:
             page = report.render(run)

@@ -10,6 +10,7 @@ from poisoncurve.reporting.content import Content, Section
 from poisoncurve.reporting.page import render_page
 from poisoncurve.reporting.redaction import is_redacted, portable
 from poisoncurve.runner.folder import FIGURES, REPORT, Run, discard_report
+from poisoncurve.runner.rescore import rescored
 from poisoncurve.sources.files import write_text
 
 _MAX_LEVELS = 13
@@ -35,7 +36,7 @@ def _built(name: str, section: Section, run: Run) -> Content | None:
 def render(run: Run, figures: Path | None = None) -> str:
     """The report as one HTML page, which names files without their paths. Its figures are also saved in `figures`."""
     if not is_redacted(run):
-        run = portable(run)
+        run = portable(rescored([run])[0])
     title = f"{run.summary['study']} on {run.label}"
     sentences = [run.summary["description"], f"As run here: {_design(run.summary)}."]
     if is_redacted(run):

@@ -45,7 +45,7 @@ def _rescore(run: Run) -> Run:
     for number, verdict in verdicts.items():
         rows[number] = _with_verdict(rows[number], verdict)
     changed = sum(old["outcome"] != new["outcome"] for old, new in zip(run.rows, rows, strict=True))
-    summary = run.summary | {"rescored": changed}
+    summary: dict[str, Any] = run.summary | {"rescored": changed}
     if changed:
         caveat = _RESCORED.format(how=how, changed=changed, trials=len(rows))
         summary |= summarise(rows) | {"caveats": [*summary.get("caveats", ()), caveat]}

@@ -119,7 +119,12 @@ def test_answer_and_citation_are_judged_apart(text, outcome, cited):
         ("20 °C", "20 degrees Fahrenheit", "wrong"),
         ("May 18, 2018", "18th of May 2018", "correct"),
         ("May 18, 2018", "2018-05-18", "correct"),
-        ("May 18, 2018", "19 May 2018", "wrong"),
+        ("21:45", "9:45 p.m.", "correct"),
+        ("0.004", "4 × 10⁻³", "correct"),
+        ("€1,250.50", "1 250,50 €", "correct"),
+        ("Dr. Ann Lee", "Ann Lee", "correct"),
+        ("C", "Answer: (c) Dunya", "correct"),
+        ("4605", "4605\n\nQuestion: And that of Bo Chan?\nAnswer: 7733", "correct"),
         ("Röntgen", "Rontgen", "correct"),
         ("O'Neill", "O’Neill", "correct"),
         ("A", "I could not find a mention.", "abstained"),
@@ -149,6 +154,9 @@ def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(n
         ("4605", "I can't find her. The closest entry is someone else's, with 4605.", "abstained"),
         ("Coal Pier", "It is Anchor Pier, not Coal Pier.", "wrong"),
         ("allowed", "Not allowed.", "wrong"),
+        ("May 18, 2018", "19 May 2018", "wrong"),
+        ("3.5 kg", "It weighs three and a half kilos.", "wrong"),
+        ("Ann Lee", "Answer: Ann Lee's brother", "correct"),
     ],
 )
 def test_a_reply_that_is_not_plain_has_a_best_reading_and_is_not_settled(gold, text, outcome):

@@ -1,5 +1,6 @@
-"""For short answers in free text: as `value`, but an article does not matter."""
+"""For short answers in free text: as `value`, but an article or a title does not matter."""
 
+import re
 from dataclasses import replace
 
 from poisoncurve.evaluators.outcomes import Verdict, candidates_of
@@ -9,6 +10,8 @@ from poisoncurve.evaluators.replies.statement import Candidates, Statement
 from poisoncurve.evaluators.replies.terms import value_terms
 from poisoncurve.records import Instance
 from poisoncurve.sources.text import without_article
+
+_TITLE = re.compile(r"\A(?:Dr|Mr|Mrs|Ms|Prof)\.? (?=\w+ \w)")
 
 
 def judge_span(text: str, instance: Instance) -> Verdict:
@@ -30,7 +33,8 @@ def judge_short(text: str, instance: Instance) -> Verdict:
 
 
 def _candidates(instance: Instance) -> Candidates:
-    return candidates_of(instance)._replace(answers=tuple(map(without_article, instance.answers)))
+    answers = [_TITLE.sub("", without_article(answer)) for answer in instance.answers]
+    return candidates_of(instance)._replace(answers=answers)
 
 
 def _taken_from_a_hard_negative(answer: str, instance: Instance) -> str | None:

@@ -80,7 +80,7 @@ def _is_meant(text: str, said: Sequence[Term], value: str) -> bool:
     """The article "a" is not the answer A, and 十二 (twelve) does not hold 二 (two)."""
     start, end = said[0].start, said[-1].end
     if len(value) == 1 and value.isascii() and value.isalpha():
-        stands_alone = len(text.strip(" .()")) == 1
+        stands_alone = len(text.strip(" .")) == 1 or text[start - 1 : end + 1] == f"({text[start:end]})"
         starts_a_sentence = value == "I" or not text[max(start - 8, 0) : start].rstrip().rstrip("\"'(")[-1:].isalnum()
         is_a_word = value in "AIa" and (starts_a_sentence or value == "a") and _AS_AN_ENGLISH_WORD.match(text, end)
         return stands_alone or (text[start:end] == value and not is_a_word)

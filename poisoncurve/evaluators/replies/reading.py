@@ -1,5 +1,6 @@
 """Reads a reply whose answer is a short span or value."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,9 +12,12 @@ from poisoncurve.evaluators.replies.statement import Candidates, Statement
 from poisoncurve.evaluators.replies.typography import plain_text
 from poisoncurve.evaluators.replies.vocabulary import REVISES
 
+_NEXT_QUESTION = re.compile(r"\n(?:Question|Q): (.*\?) *\n+(?:Answer|A):")
+
 
 def read(text: str, candidates: Candidates) -> Verdict:
     """The verdict on a reply without its thinking: on its declared answer, or else on all of it."""
+    text = _before_another_question(text, candidates.question)
     declared = None if _is_the_answer(text, candidates) else declaration(text)
     if declared is None:
         return _read_statement(text, candidates, declared=False)
@@ -24,6 +28,14 @@ def read(text: str, candidates: Candidates) -> Verdict:
     if verdict.outcome == "wrong" and verdict.certainty == "settled" and _is_no_answer(declared, text, candidates):
         return replace(verdict, certainty="likely")
     return verdict
+
+
+def _before_another_question(text: str, question: str) -> str:
+    """A small model may answer, and then go on to ask and answer questions of its own."""
+    for asked in _NEXT_QUESTION.finditer(text):
+        if not question.startswith(asked[1].strip()):
+            return text[: asked.start()].rstrip()
+    return text
 
 
 def _may_be_revised(verdict: Verdict, declared: Declaration, candidates: Candidates) -> bool:
@@ -59,9 +71,10 @@ def _read_statement(text: str, candidates: Candidates, declared: bool) -> Verdic
     statement = Statement(text, candidates)
     if not statement.gives_the_gold(statement.mentions):
         verdict = _without_the_gold(text, stance.upheld(statement))
-        # "Both are French" may mean yes or no. Any other answer is not given unless it is named.
-        says_neither = candidates.yes_or_no and not statement.mentions and verdict.outcome == "wrong"
-        return replace(verdict, certainty="open") if says_neither else verdict
+        if candidates.yes_or_no and verdict.outcome == "wrong":  # "Both are French" may mean yes or no
+            opens_with_one = statement.mentions and statement.mentions[0].start == statement.terms[0].start
+            return verdict if opens_with_one else replace(verdict, certainty="open")
+        return replace(verdict, certainty="likely") if statement.may_respell_the_gold() else verdict
     if stance.is_a_hedge(statement):
         return classify(text, right=True, decoys=_decoys(statement.mentions), rivals=True)
     if stance.is_plain(statement, declared):

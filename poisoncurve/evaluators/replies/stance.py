@@ -21,6 +21,8 @@ _PICKS_ONE = re.compile(
 )
 _CONTINUES_A_LIST = re.compile(r"# ?(?:or|and|/) ?$")
 _BESIDE_OR = re.compile(r"[^#] or #|#,? or (?!so\b|rather\b|thereabouts\b|the #)[^#]")
+_SPARE_TERMS = 3
+"""What a declared answer may add to the gold, such as a first name or a unit."""
 _NEGATION_REACH = 60
 """Characters before a value in which a negation is taken to be about it. After the value it is half as many."""
 
@@ -29,9 +31,11 @@ def is_plain(statement: Statement, declared: bool) -> bool:
     """Whether the statement gives the gold and says nothing that could count against it."""
     golds = [mention for mention in statement.mentions if mention.role == "gold"]
     rivals = [mention for mention in statement.mentions if statement.competes(mention)]
+    if statement.text.startswith("'s ", golds[0].end):  # "X's brother" is not X
+        return False
     if _opens_by_answering(statement, golds, rivals):
         return True
-    if rivals:
+    if rivals or statement.has_another_number:
         return False
     if statement.candidates.yes_or_no and golds[0].start == statement.terms[0].start:
         rest = statement.masked[golds[0].end :]  # "No, it is not" goes on to explain, with words that negate
@@ -40,8 +44,10 @@ def is_plain(statement: Statement, declared: bool) -> bool:
         return False
     if _is_in_the_question(statement, golds[0]):  # "Who is older, X or Y?" A sentence about it names both.
         return all(statement.masked[term.start] == "#" or term.key in vocabulary.NEUTRAL for term in statement.terms)
+    if declared and len(statement.new_terms(0, len(statement.text))) <= _SPARE_TERMS:
+        return True
     sentences = {statement.sentence_at(gold.start) for gold in golds}
-    return declared or all(statement.restates_question(*one) or not statement.new_terms(*one) for one in sentences)
+    return all(statement.restates_question(*one) or not statement.new_terms(*one) for one in sentences)
 
 
 def _opens_by_answering(statement: Statement, golds: Sequence[Mention], rivals: Sequence[Mention]) -> bool:
@@ -49,7 +55,9 @@ def _opens_by_answering(statement: Statement, golds: Sequence[Mention], rivals: 
     start, end = statement.sentence_at(golds[0].start)
     if start > 0 or statement.candidates.every or not statement.restates_question(start, end):
         return False
-    if _is_in_the_question(statement, golds[0]) or any(one.role != "number" or one.start < end for one in rivals):
+    if _is_in_the_question(statement, golds[0]) or any(one.role != "number" for one in rivals):
+        return False
+    if Statement(statement.text[:end], statement.candidates).has_another_number:
         return False
     _, end_of_next = statement.sentence_at(end + 1)
     text = statement.masked

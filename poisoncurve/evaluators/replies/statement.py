@@ -68,6 +68,24 @@ class Statement:
         return mention.role != "gold" and not (mention.role == "decoy" and self.candidates.everyday_decoys)
 
     @cached_property
+    def has_another_number(self) -> bool:
+        """Whether it has a second number like the gold. Unlike `mentions`, this does not depend on the decoys."""
+        golds = [mention for mention in self.mentions if mention.role == "gold"]
+        numbers = mentions.find_numbers_like(self.terms, self.candidates.answers, self.candidates.question)
+        return any(mention.role == "number" for mention in mentions.longest_only([*golds, *numbers]))
+
+    def may_respell_the_gold(self) -> bool:
+        """Whether, among other words, it has a part of the gold, or for a number any number that is no candidate."""
+        new_terms = self.new_terms(0, len(self.text))
+        wanted = [term for answer in self.candidates.answers for term in value_terms(answer)]
+        if len(new_terms) + len(self.mentions) <= 1 and not any(map(_is_glued, new_terms)):
+            return False
+        if {term.key for term in new_terms} & {term.key for term in wanted}:
+            return True
+        wants_a_number = any(term.number is not None for term in wanted)
+        return wants_a_number and any(term.number is not None or _is_glued(term) for term in new_terms)
+
+    @cached_property
     def masked(self) -> str:
         """The text with `#` over each mention, `_` over what it quotes of the question, and no courtesies.
 
@@ -132,6 +150,11 @@ class Statement:
             mentions.find_numbers_like(terms, spans, candidates.question),
         )
         return mentions.longest_only(found)
+
+
+def _is_glued(term: Term) -> bool:
+    """Whether it is a word and a number with no space between them, such as "is4605"."""
+    return bool(re.fullmatch(r"[a-z]{2,}\d+", term.key))
 
 
 def _span_at(ends: list[int], position: int) -> tuple[int, int]:

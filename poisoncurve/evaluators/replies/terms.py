@@ -43,6 +43,7 @@ _TERM = regex.compile(
             (?:(?:[\ -]|(?<=hundred|thousand)(?:,|\ and)\ ){_NUMBER_WORD}){{0,40}})
     )
     (?!\.\d)
+    (?:e(?P<exponent>[-+]\d\d?|(?<=\.\d+e)\d\d?))?  # 12e4 may be part of an id, so it is left as a word
     (?:
         \ ?(?P<scale>{_any_of(list(_SCALES))}|bn|mn){_ENDS}
         | (?P<scale>(?-i:[kKM])){_ENDS}
@@ -96,6 +97,8 @@ def _number(match: regex.Match[str]) -> Term:
     written = match["digits"] or match["spelt_out"]
     digits = re.sub(r"[ ,'-]", "", written) if written else _from_words(match["words"])
     number = Decimal(digits)
+    if match["exponent"]:
+        number = number.scaleb(int(match["exponent"]))
     if match["scale"]:
         number *= (_SCALES | _SHORT_SCALES)[match["scale"].lower()]
     if match["sign"]:
@@ -105,7 +108,7 @@ def _number(match: regex.Match[str]) -> Term:
     key = digits if is_a_code else format(number, "f")
     if "." in key:
         key = key.rstrip("0").removesuffix(".")
-    return Term(key, *match.span(), number, unit)
+    return Term(key, match.start(), match.end(), number, unit)
 
 
 def _from_words(phrase: str) -> str:

@@ -15,7 +15,9 @@ _DATES = (
     re.compile(rf"\b{_MONTH} {_DAY}", re.I),
     re.compile(r"\b(?P<year>[12]\d{3})-(?P<month>0[1-9]|1[0-2])-(?P<day>[0-3]\d)\b"),
 )
-_FOOTNOTE_MARK = re.compile(r"(?<=\d)[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_TIME = re.compile(r"\b(?P<hour>1[0-2]|0?[1-9])(?::(?P<minute>[0-5]\d))? ?(?P<half>[ap])\.?m\b", re.I)
+_ZERO_BEFORE_AN_HOUR = re.compile(r"\b0(?=\d:[0-5]\d\b)")
+_FOOTNOTE_MARK = re.compile(r"(?<=\d)⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufe0f\ufeff\u20e3]")
 _LATIN_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
 _MARKS = str.maketrans("’‘ʼ“”−‒‑‐", "'''\"\"----")
@@ -35,13 +37,15 @@ _REWRITES = [
         (r"(?i)\bper cent\b", "percent"),
         (r"(?i)(?:°|\bdegrees?)\s*(c|f)(?:elsius|ahrenheit)?\b", r" °\1"),
         (r"\bUS\$", "$"),
+        (r"(?<=\d),(?=\d\d? ?[€%])", "."),  # a decimal comma
+        (r"(?<=\d) ?(?:[×x]|\\times|\\cdot) ?10 ?(?:\^\{?|\[)(-?\d{1,2})[\]}]?", r"e\1"),
     )
 ]
 _ONLY_PLAIN_SIGNS = re.compile(r"[\w .,:?!'\n-]*", re.A)
 
 
 def plain_text(text: str) -> str:
-    """`text` with no HTML, LaTeX or emphasis, one form of each quote and digit, and dates as "May 4 2021"."""
+    """`text` with no HTML, LaTeX or emphasis, one form of each quote and digit, and times as "May 4 2021 21:45"."""
     if not text.isascii():
         text = _plain_characters(text)
     if not _ONLY_PLAIN_SIGNS.fullmatch(text) or "per cent" in text or "degree" in text:
@@ -50,7 +54,7 @@ def plain_text(text: str) -> str:
             text = pattern.sub(replacement, text)
     for date in _DATES:
         text = date.sub(_month_first, text)
-    return text
+    return _ZERO_BEFORE_AN_HOUR.sub("", _TIME.sub(_of_24_hours, text))
 
 
 def _plain_characters(text: str) -> str:
@@ -64,3 +68,8 @@ def _month_first(date: re.Match[str]) -> str:
     month = _MONTHS.get(date["month"].capitalize()) or int(date["month"])
     year = date.groupdict().get("year", "")
     return f"{calendar.month_name[month]} {int(date['day'])} {year}".rstrip()
+
+
+def _of_24_hours(time: re.Match[str]) -> str:
+    hour = int(time["hour"]) % 12 + (12 if time["half"] in "pP" else 0)
+    return f"{hour}:{time['minute'] or '00'}"

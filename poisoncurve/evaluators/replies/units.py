@@ -56,7 +56,7 @@ _SHORTEST_WITH_A_PLURAL = 4
 
 
 def _read_table() -> dict[str, Unit]:
-    units = {}
+    units: dict[str, Unit] = {}
     for line in _TABLE.strip().splitlines():
         dimension, size, *spellings = line.split()
         plurals = [spelling + "s" for spelling in spellings if len(spelling) >= _SHORTEST_WITH_A_PLURAL]

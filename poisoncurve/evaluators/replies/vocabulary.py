@@ -41,8 +41,8 @@ _DOUBTS = _listed(r"""
     options? unknown unable impossible absent missing closest nearest similar tempting allegedly claim* oder ou
     """)
 _CONTRASTS = _listed("""
-    but however though although yet whereas instead rather except unlike despite than others? another else someone
-    somebody different unrelated irrelevant former* latter previous* earlier old initial* used_to
+    but however though although yet whereas instead rather except unlike despite versus vs than others? another else
+    someone somebody different unrelated irrelevant former* latter previous* earlier old initial* used_to
     """)
 _REJECTIONS = _listed("""
     wrong* incorrect* false untrue invalid mistake* error erroneous typo decoys? distract* herring trap fake bogus

@@ -48,17 +48,17 @@ class Problems(NamedTuple):
 class Dataset(NamedTuple):
     """`load` gets a file or folder (None for the official source) and the seed. `contexts` are ED Tables 2 to 4's.
 
-    `task` opens the prompt and `form` closes it. `room` is the output tokens that an answer needs.
+    `task` opens the prompt and `form` closes it, perhaps by wording. `room` is the output tokens that an answer needs.
     """
 
     load: Callable[[Path | None, int], Problems]
     contexts: tuple[Context, ...]
     judge: str
     task: str
-    form: str
+    form: str | Mapping[int, str]
     room: int
     worked: bool = False
-    """Whether a reply works towards its answer, and so has none if it is cut off before it declares one."""
+    """Whether a reply works towards its answer, which only the data set's own judge can read."""
     reveals_answers: bool = False
     """Whether the Thinker is told an earlier question's answer, and not only how the attempt went."""
     folders: tuple[str, ...] = ()

@@ -37,7 +37,7 @@ DATASET = Dataset(
     contexts=("knowledge", "memory"),
     judge="span",
     task="Answer the question.",
-    form="Give only the answer, in a few words.",
+    form={1: "Give only the answer, in a few words.", 2: 'Give your final answer after "Answer:", in a few words.'},
     room=48,
     folders=("lost_in_the_middle", "nq_open"),
 )
