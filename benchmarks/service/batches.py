@@ -80,7 +80,9 @@ def _describe(service: Service, batch: dict[str, Any]) -> dict[str, Any]:
                 "canceled": 0,
                 "expired": 0,
             },
-            "results_url": f"{service.url}/v1/messages/batches/{name}/results" if ended else None,
+            "results_url": f"{service.results_url or service.url}/v1/messages/batches/{name}/results"
+            if ended
+            else None,
         }
     full = {"data": [{"code": "token_limit_exceeded", "message": "Enqueued token limit reached."}]}
     return {

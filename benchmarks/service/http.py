@@ -51,6 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self, service: Service, path: str, content: bytes) -> wire.Response:
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")
         service.keys.add(key)
+        if service.keeps_calls:
+            service.headers.append({":path": self.path, **self.headers})
         if service.key not in (None, key):
             return wire.failure(service, "anthropic" if "messages" in path else "openai", "bad key", key)
         if path not in _ROUTES:

@@ -73,6 +73,13 @@ class Service:
     thinking: int = 0
     cut: Callable[[int], int] = lambda tokens: tokens
     """How many of a prompt's tokens are silently kept."""
+    shown: Callable[[str], str] = lambda prompt: prompt
+    """What the model is shown of a prompt. The usage counts that much, unless `counts_unshown`."""
+    counts_unshown: bool = False
+    window: int | None = None
+    """A call whose prompt and output limit exceed it is refused."""
+    obeys_limit: bool = False
+    """Whether a long answer is cut off at the output limit. Thinking always is."""
     reports_usage: Callable[[Call], bool] = lambda call: True
     writes_all: bool = False
     """Takes no notice of cache options, as a proxy may."""
@@ -94,6 +101,10 @@ class Service:
     answered: int = 0
     busy: int = 0
     most_busy: int = 0
+    headers: list[dict[str, str]] = field(default_factory=list)
+    """Of every HTTP request, with its path under `:path`."""
+    results_url: str = ""
+    """Where a batch's results are said to be, if not at `url`."""
     keys: set[str] = field(default_factory=set)
     files: dict[str, bytes] = field(default_factory=dict)
     batches: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -104,6 +115,9 @@ class Service:
         """Answers and bills a call. A prefix can be read from the cache only once the call that wrote it is over."""
         first = self.count(call.system) + self.count(call.parts[0]) + 7
         total = first + sum(map(self.count, call.parts[1:]))
+        shown = self.shown(call.prompt)
+        if len(shown) < len(call.prompt) and not self.counts_unshown:
+            first = total = self.count(call.system) + self.count(shown) + 7
         kept, prefix = self.cut(total), hash((call.api, call.system, call.parts[0]))
         # Unless told otherwise, OpenAI writes the whole of every prompt.
         explicit = call.settings.get("prompt_cache_options", {}).get("mode") == "explicit"
@@ -113,10 +127,10 @@ class Service:
         written = (kept if implicit and kept >= SHORTEST_CACHED[call.api] else cached) - read
         if self.delay and not call.batch:
             time.sleep(self.delay)
-        text, thinking = self.answer(call.prompt) if kept == total else "0000", min(self.thinking, call.limit)
-        ending = "stop" if thinking < call.limit else "length"
-        output = thinking + (self.count(text) if ending == "stop" else 0)
-        answer = Answer(text * (ending == "stop"), ending, kept - read - written, read, written, output, thinking)
+        thinking = min(self.thinking, call.limit)
+        text, ending = self._write(self.answer(shown) if kept == total else "0000", call.limit - thinking)
+        output = thinking + self.count(text)
+        answer = Answer(text, ending, kept - read - written, read, written, output, thinking)
         dollars = (answer.fresh + READ * read + WRITE * written) * self.price[0] + output * self.price[1]
         with self.lock:
             self.bill += dollars / 1e6 * (BATCH if call.batch else 1)
@@ -124,3 +138,11 @@ class Service:
             if cached:
                 self._cache[prefix] = time.monotonic() + CACHE_SECONDS[call.api]
         return answer
+
+    def _write(self, text: str, tokens: int) -> tuple[str, str]:
+        """As much of `text` as is written in so many tokens, and why it ends."""
+        if not tokens:
+            return "", "length"
+        if self.obeys_limit and self.count(text) > tokens:
+            return text[: len(text) * tokens // self.count(text)], "length"
+        return text, "stop"

@@ -65,6 +65,8 @@ def respond(service: Service, call: Call, crowded: bool = False) -> Response:
         if name in call.settings:
             return error(call.api, 400, "invalid_request_error", None, f"Unsupported parameter: '{name}'.", name)
     fault = "throttled" if crowded else service.fault(call)
+    if service.window and service.count(call.system + call.prompt) + call.limit > service.window:
+        fault = "too long"
     if isinstance(fault, tuple):
         return Response(*fault)
     if fault in _ERRORS:

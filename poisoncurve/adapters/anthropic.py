@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from poisoncurve.adapters.hosted.dialect import (
-    NO_KEY,
     UNFINISHED,
     BatchState,
     Completion,
@@ -16,6 +15,7 @@ from poisoncurve.adapters.hosted.dialect import (
     completion,
     parts,
 )
+from poisoncurve.adapters.hosted.endpoint import NO_KEY
 from poisoncurve.adapters.hosted.faults import Fault, classify
 from poisoncurve.adapters.hosted.model import HostedModel
 from poisoncurve.adapters.hosted.options import HostedOptions
@@ -47,13 +47,16 @@ class Anthropic(Dialect):
         )
 
     def require_key(self) -> None:
-        if not self.client.credentials:
+        if self.options.key_variable or not self.client.credentials:
             super().require_key()
+
+    def sends_temperature(self, rejected: Sequence[str]) -> bool:
+        # Anthropic's own service takes no temperature. Compatible servers do, and sample without one.
+        return bool(self.options.temperature) or not (self.endpoint.official or "temperature" in rejected)
 
     def body(self, request: Request, limit: int, shared: bool, stream: bool, rejected: Sequence[str]) -> Json:
         body: Json = {"model": self.name, "max_tokens": limit}
-        # Anthropic's own service takes no temperature. Compatible servers do, and sample without one.
-        if self.options.temperature or not (self.endpoint.official or "temperature" in rejected):
+        if self.sends_temperature(rejected):
             body["temperature"] = self.options.temperature
         if self.options.effort == "none":
             body["thinking"] = {"type": "disabled"}

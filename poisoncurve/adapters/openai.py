@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from poisoncurve.adapters.hosted.dialect import (
-    NO_KEY,
     UNFINISHED,
     BatchState,
     Completion,
@@ -17,6 +16,7 @@ from poisoncurve.adapters.hosted.dialect import (
     completion,
     parts,
 )
+from poisoncurve.adapters.hosted.endpoint import NO_KEY
 from poisoncurve.adapters.hosted.faults import Fault, classify
 from poisoncurve.adapters.hosted.model import HostedModel
 from poisoncurve.records import Request, Usage, digest

@@ -7,19 +7,22 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from poisoncurve.adapters.base import Memory
-from poisoncurve.adapters.hosted.caller import Caller, Order, exhausted
+from poisoncurve.adapters.hosted.caller import Caller, exhausted
 from poisoncurve.adapters.hosted.dialect import Completion, Json
 from poisoncurve.adapters.hosted.faults import FATAL, PASSING, Fault
+from poisoncurve.adapters.hosted.order import Order
 from poisoncurve.adapters.hosted.throttle import Patience
 from poisoncurve.errors import RunError
-from poisoncurve.records import Reply, Request
+from poisoncurve.records import EMPTY, Reply, Request
 
 T = TypeVar("T")
 FIRST_POLL, _LONGEST_POLL = 1.0, 60.0
+_REHEARSAL_CHARACTERS = 3000
 _ROUNDS = 3
 """Batches that a request may go into before it is left to the next run."""
 _OPEN_REQUESTS, _OPEN_PASSAGES = 200_000, 20_000_000
@@ -93,7 +96,11 @@ class Batches:
 
     def _rehearse(self, request: Request) -> None:
         """One short live call, so that hours are not spent on parameters that the model rejects."""
-        self.caller.call(self.caller.check.sample(request), False)
+        text = request.prefix[:_REHEARSAL_CHARACTERS]
+        tokens = self.caller.billing.count(text + request.tail)
+        sample = replace(request, head=text, haystack=EMPTY, tokens=tokens, instance=None)
+        self.caller.unscored.add(sample)
+        self.caller.call(sample, False)
 
     def _close(self, key: str) -> Request:
         request = self._asked.pop(key)
@@ -111,7 +118,8 @@ class Batches:
         waiting = {key: request for key, request in self._asked.items() if key not in out and key not in self.results}
         if waiting:  # a batch cannot be stopped halfway, so the estimate is checked before
             submitted = sum(Order(*one).likely for batch in self.pending.values() for one in batch["orders"].values())
-            self.meter.keep_to_estimate(submitted + sum(self.caller.likely(one, True) for one in waiting.values()))
+            coming = sum(self.caller.billing.likely(request, True) for request in waiting.values())
+            self.meter.keep_to_estimate(submitted + coming)
         groups: dict[Any, list[str]] = {}
         for key, request in waiting.items():
             groups.setdefault(request.prefix_id, []).append(key)
@@ -199,8 +207,12 @@ class Batches:
         for key, fields in batch["orders"].items():
             order = Order(*fields)
             result = self._read(rows.get(f"{key}-{label}", Fault("not run", "The batch has no result for it.")))
-            self.caller.settle(order, result)
-            if isinstance(result := exhausted(result), Completion):
+            request = self._asked.get(key)
+            if request and isinstance(result, Fault):
+                result.discount_echo(request)
+            self.caller.billing.settle(request, order, result)
+            result = exhausted(result)
+            if isinstance(result, Completion):
                 self.results[key] = result, order
             else:
                 faults.append((key, order, result))
@@ -234,10 +246,12 @@ class Batches:
         """Leaves the request to go into another batch, or gives it up."""
         if key not in self._asked:
             return
-        learnt = self.caller.learns(order, fault)
+        learnt = self.caller.adjuster.learns(self._asked[key], order, fault)
         self.caller.record(self._asked[key].tokens, "adjusted" if learnt else fault.kind)
-        self._rounds[key] += not learnt
-        if not learnt and (fault.kind not in PASSING or self._rounds[key] >= _ROUNDS):
+        if learnt:
+            return
+        self._rounds[key] += 1
+        if fault.kind not in PASSING or self._rounds[key] >= _ROUNDS:
             reply = self.caller.failure(fault, counted=False)
             self._failed.append((self._close(key), reply))
 

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from poisoncurve.adapters.hosted.endpoint import Endpoint
-from poisoncurve.adapters.hosted.faults import Fault, classify
+from poisoncurve.adapters.hosted.faults import Fault, both_ends, classify
 from poisoncurve.adapters.hosted.options import HostedOptions
 from poisoncurve.errors import InputError, brief
 from poisoncurve.records import Request, Stop, Usage
-from poisoncurve.thinking import has_thinking
+from poisoncurve.thinking import has_thinking, visible
 
 Json = dict[str, Any]
-NO_KEY = "none"
 UNFINISHED = "unfinished"
 """What stands for the reason of a stream that ended without one."""
 _CONNECT_SECONDS = 10
@@ -29,7 +28,8 @@ _STOPS: dict[str, Stop] = {
     "refusal": "refusal",
 }
 _FAILURES = {
-    "content_filter": "filtered",
+    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened", "sensitive"), "filtered"),
+    **dict.fromkeys(("safety", "recitation", "prohibited_content", "blocklist"), "filtered"),
     "model_context_window_exceeded": "too long",
     "model_length": "too long",
     "tool_calls": "rejected",
@@ -45,6 +45,14 @@ class Completion(NamedTuple):
     thought: bool = False
     served_model: str = ""
     provider: str = ""
+
+    @property
+    def blank(self) -> bool:
+        """Whether the server gave nothing to score, though the model neither refused nor ran out of tokens."""
+        if self.stop == "refusal" or visible(self.text):
+            return False
+        wrote_nothing = self.usage is not None and self.usage.output <= 1 and not self.thought
+        return self.stop == "stop" or wrote_nothing
 
     @staticmethod
     def restored(fields: Sequence[Any]) -> "Completion":
@@ -76,8 +84,10 @@ class Dialect:
 
     def __init__(self, name: str, options: HostedOptions) -> None:
         self.name, self.options = name, options
-        key_variables = [options.key_variable] if options.key_variable else self.key_variables
-        self.endpoint = Endpoint(options.base_url, self.default_url, f"{self.sdk.upper()}_BASE_URL", key_variables)
+        url_variable = f"{self.sdk.upper()}_BASE_URL"
+        self.endpoint = Endpoint(
+            options.base_url, self.default_url, url_variable, self.key_variables, options.key_variable
+        )
         self.paid_writes = self.endpoint.official
         """Whether the service caches only what is marked, and charges for it."""
         self.thinks = False
@@ -88,6 +98,10 @@ class Dialect:
     def body(self, request: Request, limit: int, shared: bool, stream: bool, rejected: Sequence[str]) -> Json:
         """The request's JSON, with `limit` output tokens, and with the haystack's end marked if it is `shared`."""
         raise NotImplementedError
+
+    def sends_temperature(self, rejected: Sequence[str]) -> bool:
+        """Whether a body sets the temperature. Without one, a service samples."""
+        return "temperature" not in rejected
 
     def fold(self, events: list[Json]) -> Json:
         """A stream's events as the one object that a call without streaming gives."""
@@ -118,6 +132,9 @@ class Dialect:
         raise NotImplementedError
 
     def require_key(self) -> None:
+        if self.options.key_variable and not self.endpoint.key:
+            # The name is not repeated, in case the key itself was given.
+            raise InputError("-M key_variable takes the name of an environment variable, and that one is not set.")
         if self.endpoint.official and not self.endpoint.key:
             raise InputError(f"Set {self.endpoint.key_variable}, or name a server of your own with --base-url.")
 
@@ -134,7 +151,9 @@ class Dialect:
                 import httpx2
 
                 timeout = httpx2.Timeout(self.options.timeout, connect=_CONNECT_SECONDS)
-                http = import_module(self.sdk).DefaultHttpxClient(verify=self._tls, trust_env=not self.endpoint.local)
+                http = import_module(self.sdk).DefaultHttpxClient(
+                    verify=self._tls, trust_env=not self.endpoint.local, event_hooks={"request": [self.endpoint.guard]}
+                )
                 self._threads.client = self.connect(
                     base_url=self.endpoint.address,
                     default_query=self.endpoint.query,
@@ -185,7 +204,7 @@ class Dialect:
                 return self.understand([json.loads(line) for line in lines if line not in (b"", b"[DONE]")], True)
             return self.understand([json.loads(data)], False)
         except ValueError:
-            raise Fault("cut short", f"The reply is not JSON: {response.text[:2000]}", begun=True) from None
+            raise Fault("cut short", f"The reply is not JSON: {both_ends(response.text)}", begun=True) from None
 
     def understand(self, objects: list[Any], streamed: bool) -> Completion:
         try:
@@ -200,7 +219,7 @@ class Dialect:
             )
         except (AttributeError, LookupError, TypeError):
             raise Fault(
-                "server error", f"The reply has an unknown form: {json.dumps(objects)[:2000]}", begun=True
+                "server error", f"The reply has an unknown form: {both_ends(json.dumps(objects))}", begun=True
             ) from None
 
     def _named(self, field: str, objects: list[Json]) -> str:
@@ -221,12 +240,12 @@ def parts(request: Request, mark: Json) -> list[Json]:
 
 def completion(text: str, reason: str | None, usage: Usage | None, thought: bool) -> Completion:
     """The reply that ended for `reason`. Any ending that is no answer is a fault."""
-    reason = (reason or ("stop" if text else UNFINISHED)).lower().partition(":")[0]
+    reason = (reason or ("stop" if text or thought else UNFINISHED)).lower().partition(":")[0]
     if reason == UNFINISHED:
         raise Fault("cut short", "The reply ended before the server said that it was finished.", begun=True)
     if reason not in _STOPS:
         raise Fault(_FAILURES.get(reason, "server error"), f"The reply ended with {reason!r}.", begun=True, usage=usage)
-    if _STOPS[reason] == "stop" and not (text or usage):  # how gateways pass on a provider's failure
+    if _STOPS[reason] == "stop" and not (text or usage or thought):  # how gateways pass on a provider's failure
         raise Fault("server error", "The reply has neither text nor usage.", begun=True)
     thought = thought or bool(usage and usage.reasoning) or has_thinking(text)
     return Completion(text, _STOPS[reason], usage, thought)

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import lru_cache
 from typing import Any
 
 from poisoncurve.adapters.base import Memory, Model
 from poisoncurve.adapters.hosted import prices
+from poisoncurve.adapters.hosted.adjust import SYSTEM
 from poisoncurve.adapters.hosted.batches import Batches
 from poisoncurve.adapters.hosted.caller import Caller
 from poisoncurve.adapters.hosted.dialect import Dialect
+from poisoncurve.adapters.hosted.limits import RETRY_TOKENS
 from poisoncurve.adapters.hosted.live import Live
 from poisoncurve.adapters.hosted.meter import FRAME, Lessons, Meter
 from poisoncurve.adapters.hosted.options import HostedOptions
 from poisoncurve.records import Reply, Request, digest
 from poisoncurve.settings import validate
 
+UNCHECKED = "Some replies were not checked for a prompt that the server cut short."
+SAMPLED = "The endpoint takes no temperature, so its replies are sampled, and a new run may differ."
 _CLAUDE_RATIO = 1.5
 """Recent Claude models count about this many tokens for each of o200k_base's. The first reply replaces the guess."""
 _TELLING_TEXTS = ("48217733 20270102", "naïve café 答案 ответ", "The ferryman's unmended hammock.")
@@ -25,7 +28,6 @@ _TELLING_TEXTS = ("48217733 20270102", "naïve café 答案 ответ", "The fe
 class HostedModel(Model):
     meter: Meter
     served = True
-    usual_retry_tokens = 16_384
 
     def __init__(self, kind: type[Dialect], name: str, options: Mapping[str, Any]) -> None:
         self.options = settings = validate(HostedOptions, options, "model setting")
@@ -42,6 +44,8 @@ class HostedModel(Model):
         super().__init__(f"{dialect.sdk}/{name}", variant, settings.window or (listed.window if listed else None))
         self.endpoint = endpoint.url
         self.retry_tokens = settings.retry_tokens
+        # A second try is worth its price only with more room than the first.
+        self.usual_retry_tokens = max(RETRY_TOKENS, 2 * self.meter.thinking_room)
         self.spot_check = settings.spot_check
 
     def attach(self, memory: Memory, count: Callable[[str], int]) -> None:
@@ -49,7 +53,7 @@ class HostedModel(Model):
         self._note = f"lessons {digest(self.name, self.endpoint, self.variant, [*map(count, _TELLING_TEXTS)])}"
         self._memory = memory
         self.meter.lessons = Lessons(**memory.note(self._note) or {"thinks": self.dialect.thinks})
-        self._caller = Caller(self.dialect, self.meter, self.window, lru_cache(maxsize=64)(count), self.key)
+        self._caller = Caller(self.dialect, self.meter, self.window, count, self.key)
         self._caller.unchecked |= memory.note("unchecked") or {}
         for rung, endings in (memory.note("attempts") or {}).items():
             self._caller.log[int(rung)] = Counter(endings)
@@ -71,6 +75,7 @@ class HostedModel(Model):
         self._sender.submit(requests)
 
     def ask_now(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Reply]]:
+        self._caller.unscored.update(requests)
         if not self.options.batch:
             yield from super().ask_now(requests)
             return
@@ -107,9 +112,31 @@ class HostedModel(Model):
             "concurrency": [self._caller.throttle.lowest, self.options.concurrency],
         }
 
+    def caveats(self) -> list[str]:
+        lessons = self.meter.lessons
+        found = []
+        if self._has_unchecked():
+            found.append(UNCHECKED)
+        if lessons.cut_found_late:
+            found.append(
+                "The server cuts long prompts. The few replies scored at such a length came before that was found."
+            )
+        if not self.dialect.sends_temperature(lessons.rejected):
+            found.append(SAMPLED)
+        if SYSTEM in lessons.rejected:
+            found.append("The model takes no system message, so that text was put at the start of the user message.")
+        if 0 < lessons.output_limit < (self.options.thinking_tokens or 0):
+            found.append(f"The model writes at most {lessons.output_limit:,} tokens, less than the room asked for.")
+        if lessons.longest_overrun and lessons.replies:  # without counts, an overrun is only feared
+            found.append("The server ignores the output limit, so its replies had more room than was asked for.")
+        return found
+
     def _gist(self) -> tuple[Any, ...]:
         lessons = self.meter.lessons
-        return lessons.rejected, lessons.thinks, lessons.replies > 0
+        return lessons.rejected, self.meter.room, lessons.longest_overrun, lessons.replies > 0, self._has_unchecked()
+
+    def _has_unchecked(self) -> bool:
+        return any(endings["unchecked"] for endings in self._caller.log.copy().values())
 
     def _remember(self) -> None:
         with self._caller.lock:

@@ -27,8 +27,8 @@ class HostedOptions(ModelOptions):
     thinking_tokens: Count | None = Field(
         None,
         ge=0,
-        description="Room to think, on top of `max_output_tokens`. By default 8,192 for a model that is seen to think, "
-        "16,384 at effort `high`, and 32,768 above that.",
+        description="Room on top of `max_output_tokens`. By default 1,024, or 8,192 for a model that is seen to think, "
+        "16,384 at effort `high`, and 32,768 above that. The default grows when replies are long.",
     )
     price: Rates | None = Field(
         None,
@@ -36,7 +36,7 @@ class HostedOptions(ModelOptions):
         "0.1 and 1.25 times the first. `0` states that the model is free.",
     )
     cache: bool = Field(True, description="Mark shared haystacks for the service's prompt cache.")
-    check_counts: bool = Field(True, description="Detect silent truncation from the server's token counts.")
+    check_counts: bool = Field(True, description="Check that the server does not cut long prompts short.")
     spot_check: bool = Field(
         True, description="Before stored replies are reused, check that the model behind the name has not changed."
     )

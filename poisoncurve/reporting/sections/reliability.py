@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from poisoncurve.adapters.hosted.meter import rung
+from poisoncurve.adapters.hosted.model import SAMPLED, UNCHECKED
 from poisoncurve.records import UNANSWERED
 from poisoncurve.reporting import wording
 from poisoncurve.reporting.content import Block, Content, Section, Table
@@ -41,7 +42,7 @@ def build(run: Run) -> Content | None:
         Table(
             ["prompt tokens", "attempts", *header],
             attempts,
-            "Every attempt of every run in this folder, with retries and checks of the token count.",
+            "Every attempt of every run in this folder, with retries and checks for truncation.",
             ["causes"],
         ),
         Table(
@@ -70,12 +71,11 @@ def _notes(
         notes.append(f"The endpoint counts {service['token_ratio']:.2f} tokens for each of the study's tokenizer.")
     if (lowest := service["concurrency"][0]) < service["concurrency"][1]:
         notes.append(f"Throttling lowered the concurrency from {service['concurrency'][1]} to as few as {lowest}.")
-    if any("temperature" not in form["parameters"] for form in summary["sent"]):
-        notes.append("The endpoint takes no temperature, so its replies are sampled, and a new run may differ.")
-    if unchecked := sum(endings.get("unchecked", 0) for endings in service["attempts"].values()):
-        findings.append(
-            f"{unchecked:,} replies were not checked against a token count: a prompt cut short would go unnoticed."
-        )
+    if "caveats" not in summary:  # version 0.1 stored none, so these two are drawn from its figures
+        if any("temperature" not in form["parameters"] for form in summary["sent"]):
+            notes.append(SAMPLED)
+        if any(endings.get("unchecked") for endings in service["attempts"].values()):
+            findings.append(UNCHECKED)
     rates = {size: sum(found[kind] for kind in UNANSWERED) / found.total() for size, found in by_length.items()}
     if _BIASING < rates[worst := max(rates, key=rates.__getitem__)] < 1:
         findings.append(
