@@ -65,9 +65,9 @@ def test_an_expired_batch_keeps_what_it_finished(sdk, ask, service):
 
 
 def test_each_row_has_its_own_fate(sdk, ask, service):
-    faults = iter(["server error", "too long", "refused"])
+    faults = iter(["server error", "filtered prompt", "refused"])
     service.fault = lambda call: next(faults, None) if call.batch else None
-    assert [row["outcome"] for row in ask(sdk, batch=True).rows] == ["correct", "too_long", "refused", "correct"]
+    assert [row["outcome"] for row in ask(sdk, batch=True).rows] == ["correct", "error", "refused", "correct"]
 
 
 def test_parameters_and_thinking_are_learnt_before_the_batch(sdk, ask, service):

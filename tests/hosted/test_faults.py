@@ -12,6 +12,7 @@ from poisoncurve.reporting.sections import reliability
 
 PASSING = ["throttled", "overloaded", "server error", "error in 200", "page in 200"]
 PASSING += ["error in stream", "stream ends early", "connection drops"]
+NO_SPOT_CHECK = {"spot_check": False}
 
 
 def first(times, fault):
@@ -33,7 +34,6 @@ def test_a_passing_fault_is_retried_within_bounds_and_then_by_the_next_run(sdk, 
 @pytest.mark.parametrize(
     ("fault", "outcome", "detail"),
     [
-        ("too long", "too_long", "8 tokens"),
         ("over the limit", "error", "Over the per-minute limit"),
         ("filtered prompt", "error", "Filtered"),
         ("filtered reply", "error", "Filtered"),
@@ -45,7 +45,7 @@ def test_a_lasting_fault_is_neither_retried_nor_stored(fault, outcome, detail, a
     run = ask(concurrency=1)
     assert [row["outcome"] for row in run.rows] == [*["correct"] * 3, outcome] and detail in run.rows[3]["detail"]
     assert len(service.calls) == 4 and run.summary["spent_now"] == pytest.approx(service.bill)
-    assert ask().complete and len(service.calls) == 5
+    assert ask(options=NO_SPOT_CHECK).complete and len(service.calls) == 5
 
 
 def test_a_refusal_is_the_models_answer(sdk, ask, service):
@@ -54,7 +54,7 @@ def test_a_refusal_is_the_models_answer(sdk, ask, service):
 
 
 def test_an_exhausted_limit_reported_as_an_error(ask, service):
-    service.fault = lambda call: "no room" if call.limit < 100 else None
+    service.fault = lambda call: "no room" if call.limit < 2000 else None
     assert ask().complete and len(service.calls) == 5
 
 
@@ -97,7 +97,7 @@ def test_credit_that_runs_out_leaves_complete_pairs(ask, service):
     assert "no credit" in run.summary["stopped"] and not run.complete
     assert [(row["item"], row["condition"]["tokens"]) for row in run.rows] == [*itertools.product("012", (300, 400))]
     service.fault = lambda call: None
-    assert ask(items=10, tokens="300,400").complete and service.answered == 20
+    assert ask(options=NO_SPOT_CHECK, items=10, tokens="300,400").complete and service.answered == 20
 
 
 def test_a_stopped_run_keeps_what_was_there(ask, service):
@@ -119,7 +119,7 @@ def test_retry_after_is_obeyed_unless_absurd(sdk, ask, service):
     service.fault = lambda call: times.append(time.monotonic()) or ("throttled" if len(times) == 1 else None)
     assert ask(sdk, items=1).complete and times[1] - times[0] >= 0.2
     service.retry_after, service.fault = 86_400, lambda call: "throttled"
-    assert "86,400 s" in ask(sdk, items=2).rows[1]["detail"]
+    assert "86,400 s" in ask(sdk, NO_SPOT_CHECK, items=2).rows[1]["detail"]
 
 
 def test_concurrency_adapts_to_throttling(ask, service):

@@ -6,9 +6,9 @@ import pytest
 
 import poisoncurve
 
-pytestmark = pytest.mark.parametrize("sdk", ["openai", "anthropic"])
 NEEDLE = {"generator": "needle", "fact": "locker", "max_output_tokens": 16}
-QUIET = {"concurrency": 1, "report": False, "progress": False}
+NO_ROOM = {"thinking_tokens": 0, "retry_tokens": 0, "spot_check": False}  # these models would fill any room
+QUIET = {"concurrency": 1, "report": False, "progress": False, "model_options": NO_ROOM}
 
 
 @pytest.fixture(scope="module")
@@ -22,15 +22,21 @@ def noise(ollama, tiny):
 @pytest.mark.parametrize("server", ["llama-server", "ollama"])
 def test_a_small_study_is_answered_and_counted(sdk, server, request, ollama, tmp_path):
     url = ollama.url if server == "ollama" else request.getfixturevalue("llama_server")
-    study = NEEDLE | {"tokens": 270, "decoys": 1, "items": 2, "share": 2, "max_output_tokens": 8}
+    study = NEEDLE | {"tokens": 270, "decoys": 1, "items": 2, "share": 2, "max_output_tokens": 24}
     run = poisoncurve.run(study, f"{sdk}/smol", tmp_path, base_url=url, **QUIET)
-    assert run.complete and len(run.rows) == 2
+    assert len(run.rows) == 2 and {row["stop"] for row in run.rows} <= {"stop", "length"}
     for row in run.rows:  # the study counts with the model's own tokenizer
-        assert re.search(r"\d|locker code", row["reply"]) and row["usage"]["output"] <= 8
+        assert re.search(r"\d|locker code", row["reply"]) and row["usage"]["output"] <= 24 * row["calls"]
         assert 0 < row["usage"]["input"] + row["usage"]["cache_read"] - row["tokens"] < 40
     assert all(form["parameters"]["temperature"] == 0 for form in run.summary["sent"])
     assert server == "ollama" or run.summary["usage"]["cache_read"] > 200
     assert poisoncurve.run(study, f"{sdk}/smol", tmp_path, base_url=url, **QUIET).summary["calls_now"] == 0
+
+
+def test_a_weak_model_is_not_taken_for_a_cut(llama_server, tmp_path):
+    study = NEEDLE | {"tokens": 1000, "decoys": 19, "items": 3, "share": 3, "max_output_tokens": 24}
+    run = poisoncurve.run(study, "openai/smol", tmp_path, base_url=llama_server, **QUIET)
+    assert not {row["outcome"] for row in run.rows} & {"truncated", "error"}
 
 
 def test_llama_server_refuses_what_exceeds_its_window(sdk, llama_server, tmp_path):

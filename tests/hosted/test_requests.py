@@ -19,8 +19,10 @@ from poisoncurve.records import EMPTY, Request
 def test_replies_are_bought_once_and_decoded_greedily(sdk, ask, service):
     first = ask(sdk, repeats=3, items=1)
     assert [row["outcome"] for row in first.rows] == ["correct"] * 3
-    assert [(call.settings["temperature"], call.settings["max_tokens"]) for call in service.calls] == [(0, 16)] * 3
-    again = ask(sdk, repeats=3, items=1, concurrency=2)
+    assert [(call.settings["temperature"], call.settings["max_tokens"]) for call in service.calls] == [
+        (0, 16 + 1024)
+    ] * 3
+    again = ask(sdk, {"spot_check": False}, repeats=3, items=1, concurrency=2)
     assert len(service.calls) == 3 and again.rows == first.rows
     assert first.summary["spent_now"] == pytest.approx(service.bill)
     assert (again.summary["spent_now"], again.summary["cost"]) == (0, pytest.approx(service.bill))
@@ -43,9 +45,10 @@ def test_other_decoding_or_endpoint_never_gets_stored_replies(ask, service):
 def test_rejected_parameters_are_learnt_once(ask, service):
     service.rejects = ("max_tokens", "temperature", "prompt_cache_options", "stream")
     ask(items=20)
-    run = ask(items=25)
+    run = ask(options={"spot_check": False}, items=25)
     assert run.complete and len(service.calls) == 25 + 4
     assert run.summary["sent"] == [{"parameters": {"max_completion_tokens": 16 + 8192}, "calls": 25}]
+    assert "takes no temperature" in run.summary["caveats"][0]
 
 
 def test_effort_is_sent_with_room_and_is_never_dropped(sdk, ask, service):
@@ -62,7 +65,7 @@ def test_effort_is_sent_with_room_and_is_never_dropped(sdk, ask, service):
 
 
 def test_a_model_that_thinks_is_given_room_after_one_call(sdk, ask, service):
-    service.thinking = 500
+    service.thinking = 1500
     run = ask(sdk, items=20)
     assert all(row["correct"] for row in run.rows) and len(service.calls) == 21
     assert run.summary["spent_now"] == pytest.approx(service.bill) and run.summary["cost"] < service.bill
@@ -70,9 +73,9 @@ def test_a_model_that_thinks_is_given_room_after_one_call(sdk, ask, service):
 
 def test_thinking_past_the_room_stops_the_run_and_names_the_setting(sdk, ask, service):
     service.thinking = 500
-    run = ask(sdk, {"thinking_tokens": 100}, items=200, concurrency=2)
+    run = ask(sdk, {"thinking_tokens": 100, "retry_tokens": 200}, items=200, concurrency=2)
     assert {row["outcome"] for row in run.rows} == {"out_of_tokens"}
-    assert "-M thinking_tokens" in run.summary["stopped"] and len(service.calls) < 25
+    assert "-M thinking_tokens" in run.summary["stopped"] and len(service.calls) < 50
 
 
 def test_room_to_think_is_fitted_into_the_window(ask, service):

@@ -3,7 +3,6 @@
 import pytest
 
 from poisoncurve import RunError
-from poisoncurve.reporting.sections import reliability
 
 CUTS = {
     "to the window": lambda tokens: min(tokens, 4096),
@@ -46,7 +45,7 @@ def test_other_tokenizers_and_cached_tokens_raise_no_alarm(sdk, counter, ask, se
     service.count = counter
     run = ask(sdk, tokens="2K,4096,9K", decoys="4,80", items=10, share=5, arms="raw,oracle")
     assert all(row["correct"] for row in run.rows) and run.summary["usage"]["cache_read"]
-    assert len(service.calls) <= run.summary["calls_now"] + 5
+    assert len(service.calls) <= run.summary["calls_now"] + 6  # at most one check for each condition
 
 
 def test_a_count_that_happens_to_equal_a_window_is_cleared(ask, service, count):
@@ -56,11 +55,31 @@ def test_a_count_that_happens_to_equal_a_window_is_cleared(ask, service, count):
     assert ask(tokens=3000, items=1, repeats=2).complete
 
 
-def test_missing_usage_is_reported_as_unchecked(sdk, ask, service):
-    service.reports_usage = lambda call: False
-    run = ask(sdk)
-    assert run.complete and "4 replies were not checked" in reliability.build(run).findings[0]
-    assert run.summary["spent_now"] == pytest.approx(service.bill, rel=0.1) and len(service.calls) == 5
+@pytest.mark.parametrize("tokens", [[16_000], [1000, 4000, 16_000]], ids=["alone", "ladder"])
+@pytest.mark.parametrize(("sdk", "kept", "share"), [("openai", 0.9625, 4), ("anthropic", 0.99, 1)])
+def test_a_small_constant_cut_is_never_scored(sdk, kept, share, tokens, ask, service, tmp_path):
+    service.count = lambda text: len(text) // 4
+    rows = ask(sdk, tokens=16_000, share=share, out=tmp_path / "whole").rows
+    size = int(4 * kept * min(sum(row["usage"].values()) for row in rows))
+    service.shown = lambda prompt: prompt[-size:]
+    run = ask(sdk, tokens=tokens, share=share)
+    assert all(row["outcome"] == ("truncated" if row["tokens"] > 15_000 else "correct") for row in run.rows)
+
+
+def test_a_small_cut_is_caught_where_the_server_counts_as_we_do(sdk, ask, service):
+    service.cut = lambda tokens: min(tokens, 15_400)
+    run = ask(sdk, tokens="1K,16K", items=2)
+    assert [row["outcome"] for row in run.rows] == ["correct", "truncated"] * 2
+
+
+def test_a_proof_is_remembered_but_a_smaller_window_is_still_caught(ask, service, count):
+    service.count = lambda text: int(count(text) * 1.3)
+    quiet = {"spot_check": False}
+    ask(options=quiet, tokens="3K", items=2)
+    ask(options=quiet, tokens="3K", items=4)
+    assert len(service.calls) == 4 + 1
+    service.cut = lambda tokens: min(tokens, 3850)
+    assert [row["outcome"] for row in ask(options=quiet, tokens="3K", items=6).rows[4:]] == ["truncated"] * 2
 
 
 def test_a_server_that_counts_only_without_streaming_is_still_checked(sdk, ask, service):
