@@ -159,6 +159,7 @@ def test_samples_differ_by_repeat_and_not_by_batch(tiny):
 
 def test_other_weights_or_decoding_never_get_stored_replies(tmp_path):
     def calls(**options):
+        options["retry_tokens"] = 0  # a random model never ends its reply
         settings = {"items": 2, "decoys": 0, "sentences": 2, "max_output_tokens": 2, "report": False}
         return poisoncurve.run(
             "quick", f"hf/{tmp_path / 'model'}", tmp_path / "run", model_options=options, **settings
