@@ -22,6 +22,7 @@ from poisoncurve.reporting import costs
 
 SWEEP = {"tokens": "2K,6K", "decoys": 19, "items": 40}
 CHECKED, UNCHECKED = {"spot_check": True}, {"spot_check": False}
+NO_ROOM = {"thinking_tokens": 0}
 
 
 def test_sharing_saves_and_the_plan_foretells_the_bill(sdk, ask, service, tmp_path):
@@ -205,7 +206,7 @@ def test_a_capped_run_leaves_complete_pairs_and_continues(share, batch, ratio, a
     cap, sizes = 0.035 if batch else 0.08, []
     for _ in range(8):
         service.bill = 0
-        run = ask(options=UNCHECKED, max_cost=cap, **settings)
+        run = ask(options=UNCHECKED | NO_ROOM, max_cost=cap, **settings)
         assert service.bill <= cap and set(Counter(row["item"] for row in run.rows).values()) == {4}
         sizes.append(len(run.rows))
         if run.complete:
@@ -247,8 +248,9 @@ def test_a_prompt_that_two_arms_make_is_not_a_shared_haystack(ask):
 
 def test_chores_are_under_the_cap(service, tmp_path):
     study = {"generator": "selection", "context": "memory", "arms": "random", "items": 30}
+    options = NO_ROOM | {"price": 10}
     with pytest.raises(RunError, match="cap"):
-        poisoncurve.run(study, "openai/m", tmp_path, base_url=service.url, model_options={"price": 10}, max_cost=0.01)
+        poisoncurve.run(study, "openai/m", tmp_path, base_url=service.url, model_options=options, max_cost=0.01)
     assert 0 < len(service.calls) < 30
 
 

@@ -22,12 +22,13 @@ import sys, poisoncurve
 from poisoncurve.adapters.hosted import throttle
 throttle.FIRST_WAIT = 0.001
 poisoncurve.run("quick", "openai/stand-in", "run", base_url=sys.argv[1], concurrency=int(sys.argv[2]),
-                model_options={"retries": 15}, items=2500, share=10, sentences=12, decoys=[9, 10], report=False)
+                model_options={"retries": 15}, items=2500, share=10, sentences=12, decoys=[9, 10],
+                max_output_tokens=48, report=False)
 """
 
 
 def key(call):
-    return digest(hashlib.sha256(f"{call.system}\0{call.prompt}".encode()).hexdigest()[:32], call.limit, 0, {})
+    return digest(hashlib.sha256(f"{call.system}\0{call.prompt}".encode()).hexdigest()[:32], 48, 0, {})
 
 
 def stored(folder):
