@@ -1,5 +1,7 @@
 """The commands that show studies, instances and finished runs."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,8 @@ def studies(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A
     from poisoncurve.study import built_in, read_study, template
 
     if name:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a study file is UTF-8, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")
         print(template(name), end="")
         return
     for known in built_in():

@@ -1,6 +1,6 @@
 """Reads trials.jsonl a line at a time, so that its size is no limit and a damaged line costs one trial."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -24,12 +24,12 @@ class _Trial(TypedDict):
     """The fields that every release writes."""
 
     item: str | int
-    haystack: str | int
+    haystack: str
     cluster: str | int
     condition: dict[str, str | float | bool | None]
     arm: str
     repeat: int
-    instance: str | int
+    instance: str
     prompt_hash: str | None
     question: str
     answers: list[str]
@@ -51,8 +51,8 @@ class _Trial(TypedDict):
 
 
 @cache
-def _validator() -> TypeAdapter[_Trial]:
-    return TypeAdapter(_Trial)
+def _type_check() -> Callable[[Any], bool]:
+    return TypeAdapter(_Trial).validator.isinstance_python
 
 
 def each_trial(path: Path) -> Iterator[Row | None]:
@@ -76,8 +76,9 @@ def read_trials(path: Path) -> tuple[list[Row], int]:
 def _parsed(line: bytes) -> Row | None:
     try:
         row = from_json(line)
-        _validator().validate_python(row)
     except ValueError:
+        return None
+    if not _type_check()(row):
         return None
     agrees = row["outcome"] in _CORRECT and _CORRECT[row["outcome"]] is row["correct"]
     return row if agrees else None
@@ -89,6 +90,7 @@ class _Compactor:
     def __init__(self) -> None:
         self._values: dict[str, Any] = {}
         # The `__dict__`s of one class's objects are plain dicts that keep a single copy of their keys between them.
+        # CPython does so for up to 30 keys.
         self._holder = type("Row", (), {})
 
     def compact(self, row: Row) -> Row:

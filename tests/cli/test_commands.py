@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -61,6 +62,13 @@ def test_a_printed_study_runs(cli):
     assert "no reader can beat chance" in cli("run", "mine.yaml", *SIM).out
     assert Path("runs/mine").is_dir()
     assert "generator: own-data" in cli("studies", "own-data").out
+
+
+def test_a_study_is_printed_as_utf_8_in_any_locale(tmp_path):
+    (tmp_path / "s.yaml").write_text("generator: needle\nsentences: 3\nsystem: Réponds", encoding="utf-8")
+    command = [sys.executable, "-m", "poisoncurve", "studies", tmp_path / "s.yaml"]
+    printed = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+    assert "system: Réponds" in printed.decode()
 
 
 def test_a_link_is_written_through(cli):

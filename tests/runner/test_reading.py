@@ -35,7 +35,8 @@ import os, sys
 from poisoncurve.cli import main
 
 def read(folder):
-    for command in ("show {0} 1", "plan {0}/study.yaml -m sim/a --out {0} --json", "check {0} --baseline other"):
+    plan = "plan {0}/study.yaml -m sim/a --out {0} --json"
+    for command in ("show {0}", "show {0} 1", plan, "check {0} --baseline other"):
         try:
             main(command.format(folder).split())
         except SystemExit as end:

@@ -32,6 +32,15 @@ from poisoncurve.settings import refuse_keys
 from poisoncurve.sources.files import read_lines, read_text, replacing, write_text
 from poisoncurve.study import Study
 
+_SUMMARY_KINDS = {
+    "study": str,
+    "settings": str,
+    "model": dict,
+    "contexts": int,
+    "failed_only": bool,
+    "unanswered": dict,
+}
+
 
 class Dynamics(NamedTuple):
     """`rows` are the lines of dynamics.jsonl, and `summary` is dynamics.json."""
@@ -133,9 +142,9 @@ def load(folder: str | Path) -> Dynamics | None:
     try:
         summary = json.loads(read_text(folder / SUMMARY))
         rows = [json.loads(line) for line in read_lines(folder / ROWS)]
-        later, whole = summary["format"] > FORMAT, len(rows) == summary["cases"]
-        if not (later or whole):
-            raise ValueError(f"{len(rows):,} cases of {summary['cases']:,}")
+        later = summary["format"] > FORMAT
+        if not later:
+            _check_whole(summary, rows)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{folder / ROWS} or {SUMMARY} is damaged ({brief(error)}). Run `poisoncurve dynamics` again."
@@ -143,6 +152,15 @@ def load(folder: str | Path) -> Dynamics | None:
     if later:
         raise InputError(f"{folder / SUMMARY} was written by a later poisoncurve. Upgrade to open it.")
     return Dynamics(folder, rows, summary)
+
+
+def _check_whole(summary: dict[str, Any], rows: list[Any]) -> None:
+    for key, kind in _SUMMARY_KINDS.items():
+        if not isinstance(summary[key], kind):
+            raise TypeError(f"{key} is no {kind.__name__}")
+    cases_read = sum(isinstance(row, dict) and "case" in row for row in rows)
+    if not cases_read == len(rows) == summary["cases"]:
+        raise ValueError(f"{cases_read:,} cases of {summary['cases']:,}")
 
 
 def _ask(model: Any, store: Store, requests: Iterable[Request], noun: str, shown: bool) -> dict[str, Reply]:
