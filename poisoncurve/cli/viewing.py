@@ -63,15 +63,17 @@ def report(folder: Folder) -> None:
     from poisoncurve.reporting.report import write_report
     from poisoncurve.runner import earlier
     from poisoncurve.runner.folder import REPORT, SUMMARY, load
+    from poisoncurve.runner.rescore import rescored
 
     folder = folder.expanduser()
     probed = None if (folder / SUMMARY).exists() else load_dynamics(folder)
     if probed:  # that probe alone can fill a folder without a run
         print(f"Report: {dynamics.write(probed)}")
         return
-    run = load(folder)
-    if run.partial and (folder / REPORT).is_file():
-        notify(f"The run can be read only in part. Its earlier report is kept in {earlier.keep(folder, [REPORT])}.")
+    (run,) = rescored([load(folder)])
+    if (run.partial or run.summary.get("rescored")) and (folder / REPORT).is_file():
+        cause = "can be read only in part" if run.partial else "was scored again"
+        notify(f"The run {cause}. Its earlier report is kept in {earlier.keep(folder, [REPORT])}.")
     print(f"Report: {write_report(run)}")
 
 

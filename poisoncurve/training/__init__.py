@@ -6,7 +6,7 @@ from typing import Any
 
 from poisoncurve import DEFAULT_MODEL
 from poisoncurve.adapters import open_model
-from poisoncurve.errors import InputError, require
+from poisoncurve.errors import InputError, notify, require
 from poisoncurve.runner.folder import default_folder
 from poisoncurve.settings import take
 from poisoncurve.study import load_study
@@ -32,7 +32,7 @@ def train(
     options, overrides = take(TrainingOptions, settings)
     for key, rival in (("steps", "epochs"), ("layers", "heads")):
         if getattr(options, key) and rival in settings:
-            raise InputError(f"{key} takes the place of {rival}. Give one of the two.")
+            notify(f"{rival} has no effect here: {key} takes its place.")
     loaded = load_study(study, overrides, also=TrainingOptions.model_fields)
     if not (isinstance(model, str) and model.startswith("hf/")):
         raise InputError(f"Only a local model can be trained, not {model}. Give -m hf/ORG/NAME or hf/PATH.")

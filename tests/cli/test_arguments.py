@@ -40,7 +40,6 @@ def test_every_option_with_one_value_is_refused_twice(cli):
         ("attention --set dev_items=4", "dev_items has no effect"),
         ("dynamics quick --set repeats=3", "repeats has no effect on error dynamics"),
         ("dynamics --set rho_above=0.5", "rho_above has no effect on error dynamics"),
-        ("train quick --set steps=5 --set epochs=2", "steps takes the place of epochs"),
         ("export ruler --arm oracle --set arms=raw --out x", "both choose the arm"),
         ("bound -n 262,144", "write 262144"),
     ],
@@ -127,6 +126,10 @@ def test_a_file_with_unused_keys_still_loads(tmp_path):
     path.write_text(template("multihop").replace("derank: 0.0", "derank: 2"))
     with pytest.warns(Notice, match="derank has no effect"):
         load_study(path, {"arms": "raw"})
+
+
+def test_a_training_key_that_another_replaces_is_named(cli):
+    assert "epochs has no effect" in cli("train", "quick", "-m", "sim/a", "--set=steps=5", "--set=epochs=2").err
 
 
 def test_what_is_already_loaded_takes_no_settings(tmp_path):
