@@ -117,11 +117,12 @@ def test_export_replaces_neither_rulers_prompts_nor_other_predictions(cli):
 
 
 def test_the_probes_keep_a_folders_wording_and_its_results(cli, tiny, monkeypatch):
-    monkeypatch.setattr(
-        "poisoncurve.adapters.hf.model.LocalModel.complete", lambda self, asked: ((one, Reply("7")) for one in asked)
-    )
+    def cut_at_first(self, requests):
+        return ((one, Reply("7") if one.purpose == "retry" else Reply("Well,", "length")) for one in requests)
+
+    monkeypatch.setattr("poisoncurve.adapters.hf.model.LocalModel.complete", cut_at_first)
     model = f"hf/{tiny()}"
-    sizes = {"items": 2, "sentences": 2, "decoys": 1, "max_output_tokens": 2, "model_options": {"retry_tokens": 0}}
+    sizes = {"items": 2, "sentences": 2, "decoys": 1, "max_output_tokens": 2, "model_options": {"retry_tokens": 8}}
 
     def dynamics(out, **more):
         return poisoncurve.dynamics("quick", model, out, report=False, progress=False, **sizes | more)

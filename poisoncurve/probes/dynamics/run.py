@@ -25,9 +25,10 @@ from poisoncurve.records import Instance, Reply, Request, digest
 from poisoncurve.runner import earlier
 from poisoncurve.runner.folder import STUDY, claim
 from poisoncurve.runner.progress import progress
+from poisoncurve.runner.retry import with_retries
 from poisoncurve.runner.schedule import Scheduler
 from poisoncurve.runner.store import Store
-from poisoncurve.runner.trial import Errand, Trial
+from poisoncurve.runner.trial import Errand, Trial, new_errand
 from poisoncurve.settings import refuse_keys
 from poisoncurve.sources.files import read_lines, read_text, replacing, write_text
 from poisoncurve.study import Study
@@ -67,7 +68,7 @@ def probe(
     _refuse_without_replies(folder)
     with claim(folder, model) as store:
         with closing(Scheduler(model, store, lambda trial: None)) as scheduler:
-            scheduler.run([Errand(chore)] for chore in task.chores(limit))
+            scheduler.run([new_errand(chore, model)] for chore in task.chores(limit))
         questions = [list(cases(setup, one, contexts)) for c in task.conditions for one in task.instances(c)]
         if not (questions := [found for found in questions if found]):
             raise InputError("This study's haystacks are empty, so there is no context to measure.")
@@ -173,11 +174,15 @@ def _ask(model: Any, store: Store, requests: Iterable[Request], noun: str, shown
     with progress(len(different), noun, shown) as advance:
 
         def finished(trial: Trial | Errand) -> None:
-            replies[trial.requests[0].prompt_hash] = trial.replies[0]
+            replies[trial.requests[0].prompt_hash] = trial.replies[-1]
             advance()
 
         with closing(Scheduler(model, store, finished)) as scheduler:
-            scheduler.run([Trial(0, one.instance, "", 0, dialogue(one))] for one in different.values() if one.instance)
+            scheduler.run(
+                [Trial(0, one.instance, "", 0, with_retries(dialogue(one), model))]
+                for one in different.values()
+                if one.instance
+            )
     return replies
 
 
