@@ -11,6 +11,7 @@ from poisoncurve.settings import refuse_keys, validate
 
 __all__ = ["Model", "open_model"]
 
+_BUILT_IN = ("hf", "sim", "openai", "anthropic")
 _WHAT = "model setting"
 _CONDUCT = ("base_url", "concurrency", "batch")
 """Settings with options of their own. They say how to reach a model, and change no reply."""
@@ -34,8 +35,10 @@ def open_model(model: str | Function | Model, options: Mapping[str, Any] | None 
         _refuse_conduct(options, _CONDUCT)
     common = validate(ModelOptions, {key: options[key] for key in ModelOptions.model_fields if key in options}, _WHAT)
     adapter = plugins.find("poisoncurve.adapters", "ADAPTER", kind)
-    # The second try is the runner's work, so an adapter need not know the key.
-    opened: Model = adapter(name, {key: value for key, value in options.items() if key != "retry_tokens"})
+    own = dict(options)
+    if kind not in _BUILT_IN:  # the second try is the runner's work, so a package's adapter need not know the key
+        own.pop("retry_tokens", None)
+    opened: Model = adapter(name, own)
     if common.retry_tokens is not None:
         opened.retry_tokens = common.retry_tokens
     if common.window is not None:

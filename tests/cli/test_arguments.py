@@ -144,7 +144,8 @@ def test_what_is_already_loaded_takes_no_settings(tmp_path):
 
 def test_the_settings_of_all_models_reach_an_adapter_that_does_not_know_them(monkeypatch):
     assert open_model("sim/a", {"retry_tokens": "2K"}).retry_tokens == 2000
-    assert open_model("openai/m", {"retry_tokens": 0, "base_url": "http://localhost:8000"}).retry_tokens == 0
+    hosted = open_model("openai/m", {"retry_tokens": 0, "base_url": "http://localhost:8000"})
+    assert hosted.retry_tokens == hosted.options.retry_tokens == 0
     monkeypatch.setattr(plugins, "find", lambda *names: lambda name, options: Model(name, {}))
     model = open_model("last/any", {"retry_tokens": "300", "window": "4K"})
     assert (model.retry_tokens, model.window) == (300, 4000)
