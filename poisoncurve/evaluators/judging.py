@@ -11,6 +11,7 @@ from poisoncurve.evaluators.outcomes import Verdict, judge
 from poisoncurve.evaluators.replies.terms import value_terms
 from poisoncurve.evaluators.replies.vocabulary import NEUTRAL
 from poisoncurve.records import EMPTY, Instance, Reply, Request
+from poisoncurve.sources.answers import polarity
 from poisoncurve.thinking import visible
 
 # Stored follow-ups rest on these words.
@@ -72,7 +73,7 @@ def _after_follow_up(first: Verdict, second: Verdict, reply: Reply) -> Verdict:
 
 def _reports_the_reply(second: Verdict, reply: Reply) -> bool:
     """Whether the follow-up was answered as asked. A weak model may invent a new value, or say nothing at all."""
-    if second.outcome in ("correct", "hedged"):
+    if second.outcome in ("correct", "hedged") or polarity(second.answer) is not None:
         return True
     if second.outcome == "abstained":
         return bool(second.answer)

@@ -103,7 +103,8 @@ def _are_joined(statement: Statement, left: Mention, right: Mention) -> bool:
     between = statement.text[left.end : right.start]
     words = {term.key for term in statement.terms_in(left.end, right.start)}
     if _OR.search(between):
-        return words <= _JOINING_WORDS
+        is_short = len(words - _JOINING_WORDS) <= 1 and not re.search(r"[,;]", between)  # as in "(B) Orsk or (C)"
+        return words <= _JOINING_WORDS or (is_short and not vocabulary.DENIES_WHAT_FOLLOWS.search(between))
     return words <= {"and", "to", "the"} and not re.search(r"[.?!:~→>]", between)
 
 
