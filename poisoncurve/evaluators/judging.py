@@ -77,5 +77,6 @@ def _reports_the_reply(second: Verdict, reply: Reply) -> bool:
         return True
     if second.outcome == "abstained":
         return bool(second.answer)
-    named = {term.key for term in value_terms(second.chosen or second.answer)} - NEUTRAL
+    keys = {term.key for term in value_terms(second.chosen or second.answer)}
+    named = keys if len(keys) == 1 else keys - NEUTRAL
     return bool(named) and named <= {term.key for term in value_terms(visible(reply.text))}

@@ -128,10 +128,11 @@ def test_answer_and_citation_are_judged_apart(text, outcome, cited):
         ("Röntgen", "Rontgen", "correct"),
         ("O'Neill", "O’Neill", "correct"),
         ("A", "I could not find a mention.", "abstained"),
-        ("A", "A good question.", "wrong"),
         ("A", "It is A.", "correct"),
         ("No Doubt", "It is No Doubt.", "correct"),
         ("!!!", "!!!", "correct"),
+        ("York", "New York", "wrong"),
+        ("no", "No, it is not.", "correct"),
     ],
 )
 def test_values_are_compared_by_value_with_no_follow_up(gold, text, outcome):
@@ -154,6 +155,8 @@ def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(n
         ("4605", "I can't find her. The closest entry is someone else's, with 4605.", "abstained"),
         ("Coal Pier", "It is Anchor Pier, not Coal Pier.", "wrong"),
         ("allowed", "Not allowed.", "wrong"),
+        ("A", "A good question.", "wrong"),
+        ("yes", "Yes, I can help with that! The policy had lapsed.", "correct"),
         ("May 18, 2018", "19 May 2018", "wrong"),
         ("3.5 kg", "It weighs three and a half kilos.", "wrong"),
         ("Ann Lee", "Answer: Ann Lee's brother", "correct"),

@@ -17,6 +17,7 @@ _YES_OR_NO = re.compile(
     r"|^(?:yes|no)(?= (?:it|they|that|this|he|she|there|you|i|we|both)\b)",
     re.I,
 )
+_MAKES_ANOTHER_PLACE = re.compile(r"\b(?:New|Upper|Lower|(?:North|South|East|West)(?:ern)?) \Z")
 _AS_AN_ENGLISH_WORD = re.compile(r"(?:'| (?!is\b|was\b|or\b|and\b|because\b|since\b|seems\b)[a-z])")
 
 
@@ -77,13 +78,15 @@ def longest_only(mentions: Iterable[Mention]) -> list[Mention]:
 
 
 def _is_meant(text: str, said: Sequence[Term], value: str) -> bool:
-    """The article "a" is not the answer A, and 十二 (twelve) does not hold 二 (two)."""
+    """The article "a" is not the answer A, New York is not York, and 十二 (twelve) does not hold 二 (two)."""
     start, end = said[0].start, said[-1].end
     if len(value) == 1 and value.isascii() and value.isalpha():
         stands_alone = len(text.strip(" .")) == 1 or text[start - 1 : end + 1] == f"({text[start:end]})"
         starts_a_sentence = value == "I" or not text[max(start - 8, 0) : start].rstrip().rstrip("\"'(")[-1:].isalnum()
         is_a_word = value in "AIa" and (starts_a_sentence or value == "a") and _AS_AN_ENGLISH_WORD.match(text, end)
         return stands_alone or (text[start:end] == value and not is_a_word)
+    if value[0].isupper() and _MAKES_ANOTHER_PLACE.search(text, max(start - 12, 0), start):
+        return False
     before, after = text[start - 1 : start], text[end : end + 1]
     if value[0] in _NUMERALS and before and before in _NUMERALS:
         return False

@@ -72,9 +72,11 @@ def _read_statement(text: str, candidates: Candidates, declared: bool) -> Verdic
     if not statement.gives_the_gold(statement.mentions):
         verdict = _without_the_gold(text, stance.upheld(statement))
         if candidates.yes_or_no and verdict.outcome == "wrong":  # "Both are French" may mean yes or no
-            opens_with_one = statement.mentions and statement.mentions[0].start == statement.terms[0].start
-            return verdict if opens_with_one else replace(verdict, certainty="open")
-        return replace(verdict, certainty="likely") if statement.may_respell_the_gold() else verdict
+            if stance.opens_with_yes_or_no(statement):
+                return verdict
+            return replace(verdict, certainty="likely" if statement.mentions else "open")
+        may_be_right = verdict.outcome != "abstained" and statement.may_respell_the_gold()
+        return replace(verdict, certainty="likely") if may_be_right else verdict
     if stance.is_a_hedge(statement):
         return classify(text, right=True, decoys=_decoys(statement.mentions), rivals=True)
     if stance.is_plain(statement, declared):

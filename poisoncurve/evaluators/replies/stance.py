@@ -37,10 +37,11 @@ def is_plain(statement: Statement, declared: bool) -> bool:
         return True
     if rivals or statement.has_another_number:
         return False
-    if statement.candidates.yes_or_no and golds[0].start == statement.terms[0].start:
-        rest = statement.masked[golds[0].end :]  # "No, it is not" goes on to explain, with words that negate
-        return not (vocabulary.REVISES.search(re.sub(r" not\b|n't\b", "", rest)) or rest.startswith("?"))
+    if opens_with_yes_or_no(statement):
+        return True
     if vocabulary.WARY.search(statement.masked):
+        return False
+    if statement.candidates.yes_or_no and statement.new_terms(0, len(statement.text)):
         return False
     if _is_in_the_question(statement, golds[0]):  # "Who is older, X or Y?" A sentence about it names both.
         return all(statement.masked[term.start] == "#" or term.key in vocabulary.NEUTRAL for term in statement.terms)
@@ -50,10 +51,28 @@ def is_plain(statement: Statement, declared: bool) -> bool:
     return all(statement.restates_question(*one) or not statement.new_terms(*one) for one in sentences)
 
 
+def opens_with_yes_or_no(statement: Statement) -> bool:
+    """Whether it opens with one yes or no that is about the question: "No, it is not", but not "Yes, I can help"."""
+    if not (statement.candidates.yes_or_no and len(statement.mentions) == 1):
+        return False
+    word = statement.mentions[0]
+    rest = re.sub(r" not\b|n't\b", "", statement.masked[word.end :])
+    if word.start != statement.terms[0].start or rest.startswith("?") or vocabulary.REVISES.search(rest):
+        return False
+    sentence = statement.sentence_at(word.start)
+    added = {term.key for term in statement.new_terms(*sentence)} - {"not", "true", "isn", "doesn", "didn", "t"}
+    return not added or statement.restates_question(*sentence)
+
+
 def _opens_by_answering(statement: Statement, golds: Sequence[Mention], rivals: Sequence[Mention]) -> bool:
     """Whether the first sentence answers in the question's own words, and the rest only adds background."""
     start, end = statement.sentence_at(golds[0].start)
-    if start > 0 or statement.candidates.every or not statement.restates_question(start, end):
+    if (
+        start > 0
+        or statement.candidates.yes_or_no
+        or statement.candidates.every
+        or not statement.restates_question(start, end)
+    ):
         return False
     if _is_in_the_question(statement, golds[0]) or any(one.role != "number" for one in rivals):
         return False

@@ -78,6 +78,8 @@ class Statement:
         """Whether, among other words, it has a part of the gold, or for a number any number that is no candidate."""
         new_terms = self.new_terms(0, len(self.text))
         wanted = [term for answer in self.candidates.answers for term in value_terms(answer)]
+        if any(len(answer) == 1 and answer.isalpha() for answer in self.candidates.answers):
+            return bool(new_terms)  # an option can be given by its text
         if len(new_terms) + len(self.mentions) <= 1 and not any(map(_is_glued, new_terms)):
             return False
         if {term.key for term in new_terms} & {term.key for term in wanted}:
@@ -145,7 +147,7 @@ class Statement:
         found = chain(
             mentions.find(text, terms, spans, "gold"),
             mentions.find_yes_and_no(text, candidates.answers) if candidates.yes_or_no else (),
-            mentions.find(text, terms, candidates.decoys, "decoy"),
+            mentions.find(text, terms, () if candidates.yes_or_no else candidates.decoys, "decoy"),
             mentions.find(text, terms, candidates.rivals, "rival"),
             mentions.find_numbers_like(terms, spans, candidates.question),
         )
