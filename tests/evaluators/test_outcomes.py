@@ -131,7 +131,6 @@ def test_answer_and_citation_are_judged_apart(text, outcome, cited):
         ("A", "It is A.", "correct"),
         ("No Doubt", "It is No Doubt.", "correct"),
         ("!!!", "!!!", "correct"),
-        ("York", "New York", "wrong"),
         ("no", "No, it is not.", "correct"),
     ],
 )
@@ -156,6 +155,7 @@ def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(n
         ("Coal Pier", "It is Anchor Pier, not Coal Pier.", "wrong"),
         ("allowed", "Not allowed.", "wrong"),
         ("A", "A good question.", "wrong"),
+        ("York", "New York", "wrong"),
         ("yes", "Yes, I can help with that! The policy had lapsed.", "correct"),
         ("May 18, 2018", "19 May 2018", "wrong"),
         ("3.5 kg", "It weighs three and a half kilos.", "wrong"),
