@@ -131,6 +131,9 @@ def test_answer_and_citation_are_judged_apart(text, outcome, cited):
         ("A", "It is A.", "correct"),
         ("No Doubt", "It is No Doubt.", "correct"),
         ("!!!", "!!!", "correct"),
+        ("0.25", "$\\frac{1}{4}$", "correct"),
+        ("0.5", "½", "correct"),
+        ("5 mg", "5 mcg", "wrong"),
         ("no", "No, it is not.", "correct"),
     ],
 )
@@ -159,7 +162,7 @@ def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(n
         ("yes", "Yes, I can help with that! The policy had lapsed.", "correct"),
         ("May 18, 2018", "19 May 2018", "wrong"),
         ("3.5 kg", "It weighs three and a half kilos.", "wrong"),
-        ("Ann Lee", "Answer: Ann Lee's brother", "correct"),
+        ("Ann Lee", "Answer: Ann Lee's brother", "wrong"),
     ],
 )
 def test_a_reply_that_is_not_plain_has_a_best_reading_and_is_not_settled(gold, text, outcome):

@@ -74,7 +74,7 @@ def _opens_by_answering(statement: Statement, golds: Sequence[Mention], rivals: 
         or not statement.restates_question(start, end)
     ):
         return False
-    if _is_in_the_question(statement, golds[0]) or any(one.role != "number" for one in rivals):
+    if _is_in_the_question(statement, golds[0]) or not all(map(_is_a_year, rivals)):
         return False
     if Statement(statement.text[:end], statement.candidates).has_another_number:
         return False
@@ -83,6 +83,10 @@ def _opens_by_answering(statement: Statement, golds: Sequence[Mention], rivals: 
     if vocabulary.WARY.search(text, 0, end_of_next) or vocabulary.CHANGES_ITS_MIND.search(text) or _abstains(statement):
         return False
     return not any(is_denied(statement, gold) for gold in golds)
+
+
+def _is_a_year(mention: Mention) -> bool:
+    return mention.role == "number" and bool(re.fullmatch(r"1[5-9]\d\d|20\d\d", mention.value))
 
 
 def _is_in_the_question(statement: Statement, gold: Mention) -> bool:
@@ -137,6 +141,8 @@ def is_denied(statement: Statement, mention: Mention) -> bool:
     before = vocabulary.NOT_A_NEGATION.sub("", before)
     after = text[mention.end : min(end, mention.end + _NEGATION_REACH // 2)].partition("#")[0]
     if vocabulary.DENIES_WHAT_FOLLOWS.search(before) or vocabulary.DENIES_WHAT_CAME.search(after):
+        return True
+    if after.startswith("'s ") and len(statement.new_terms(0, len(text))) in (1, 2):  # "X's nephew", and no more
         return True
     if vocabulary.OF_SOMETHING_ELSE.search(text, statement.sentence_at(mention.start)[0], mention.start):
         return _abstains(statement) or "else" in before

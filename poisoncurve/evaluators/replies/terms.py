@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ _TERM = regex.compile(
     (?:(?<![A-Za-z])(?P<currency>{_any_of(CURRENCY_MARKS)})\ ?(?P<sign>-)?|(?<![A-Za-z0-9]))
     (?:
         (?P<spelt_out>\d(?:[\ -]\d){{2,40}})(?![.,]?\d)
+        | (?<!/)(?P<fraction>1/2|[13]/4|[1-4]/5|[1357]/8)(?![\d/])
         | (?P<digits>(?:(?<!\d,)\d{{1,3}}(?:,\d{{3}})+(?!\d|,\d) | [1-9]\d?(?:[\ ']\d{{3}})+(?!\d) | \d++)(?:\.\d++)?+
             | (?<![\w.])\.\d++)
         | (?P<words>(?={_any_of([*_SMALL, "a hundred", "a thousand", "a million"])})(?:a\ )?{_NUMBER_WORD}
@@ -94,8 +96,7 @@ def value_terms(value: str) -> tuple[Term, ...]:
 
 
 def _number(match: regex.Match[str]) -> Term:
-    written = match["digits"] or match["spelt_out"]
-    digits = re.sub(r"[ ,'-]", "", written) if written else _from_words(match["words"])
+    digits = _digits(match)
     number = Decimal(digits)
     if match["exponent"]:
         number = number.scaleb(int(match["exponent"]))
@@ -109,6 +110,14 @@ def _number(match: regex.Match[str]) -> Term:
     if "." in key:
         key = key.rstrip("0").removesuffix(".")
     return Term(key, match.start(), match.end(), number, unit)
+
+
+def _digits(match: regex.Match[str]) -> str:
+    if match["words"]:
+        return _from_words(match["words"])
+    if match["fraction"]:
+        return str(float(Fraction(match["fraction"])))
+    return re.sub(r"[ ,'-]", "", match["digits"] or match["spelt_out"])
 
 
 def _from_words(phrase: str) -> str:

@@ -20,7 +20,7 @@ _ZERO_BEFORE_AN_HOUR = re.compile(r"\b0(?=\d:[0-5]\d\b)")
 _FOOTNOTE_MARK = re.compile(r"(?<=\d)⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufe0f\ufeff\u20e3]")
 _LATIN_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
-_MARKS = str.maketrans("’‘ʼ“”−‒‑‐", "'''\"\"----")
+_MARKS = str.maketrans("’‘ʼ“”−‒‑‐⁄", "'''\"\"----/")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -29,6 +29,7 @@ _REWRITES = [
         (r"(?<!\\)\$\$?([^$\n]{1,80}?)(?<![\s\\])\$\$?(?!\d)", r" \1 "),  # dollar signs around mathematics
         (r"\\boxed\s*\{(\\[a-z]+\{[^{}]*\})\}", r" \1 "),
         (r"\\(?:text[a-z]*|math[a-z]*|mbox|boxed|fbox)\s*\{([^{}]*)\}", r" \1 "),
+        (r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2"),
         (r"\{,\}", ","),
         (r"(?<=\d)\\[,!](?=\d)", ""),
         (r"\\([$%])", r"\1"),

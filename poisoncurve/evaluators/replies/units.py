@@ -22,6 +22,8 @@ pound       1          £ gbp pound lb lbs
 yen         1          ¥ jpy yen cny yuan
 rupee       1          ₹ inr rupee
 franc       1          chf franc
+length      0.000001   nm nanometre nanometer
+length      0.001      μm micron
 length      1          mm millimetre millimeter
 length      10         cm centimetre centimeter
 length      1000       m metre meter
@@ -30,10 +32,14 @@ length      25.4       inch inches
 length      304.8      ft foot feet
 length      914.4      yd yard
 length      1609344    mi mile
+mass        0.001      mcg μg ug microgram
+mass        1000000000 tonne
+mass        28349.5    oz ounce
 mass        1          mg milligram
 mass        1000       g gram gramme
 mass        1000000    kg kgs kilo kilogram
 volume      1          ml millilitre milliliter
+volume      10         cl centilitre centiliter
 volume      1000       l litre liter
 time        1          ms millisecond
 time        1000       sec secs second
@@ -47,6 +53,9 @@ celsius     1          °c celsius
 fahrenheit  1          °f fahrenheit
 speed       1          km/h kph kmh
 speed       1.609344   mph
+power       1          kw kilowatt
+power       0.001      watt
+power       1000       mw megawatt
 bytes       1          kb kilobyte
 bytes       1000       mb megabyte
 bytes       1000000    gb gigabyte
