@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 DEFAULT_MODEL = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"
 _HOMES = {
     "InputError": "errors",
@@ -17,6 +17,7 @@ _HOMES = {
     "compare": "reporting.compare",
     "check": "reporting.check",
     "leaderboard": "reporting.leaderboard",
+    "redact": "reporting.redaction",
     "analyze": "reporting.analyze",
     "diagnose": "probes.attention",
     "diagnostics": "probes.attention",

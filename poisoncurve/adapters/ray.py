@@ -30,6 +30,8 @@ def spread(model: Model, address: str) -> Model:
 class ClusterModel(Model):
     """Batches are Ray tasks: Ray places them, and runs one again if its worker dies. Replies return to the driver."""
 
+    free = True
+
     def __init__(self, local: Any, address: str) -> None:
         super().__init__(local.name, local.variant, local.window)
         self.given, self._local, self._address = local.given, local, address

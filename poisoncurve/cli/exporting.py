@@ -16,7 +16,8 @@ def export(
     arm: Annotated[str | None, typer.Option(help="The arm of a run to export. By default its first.")] = None,
 ) -> None:
     """Write a study's prompts, or a run's predictions, in RULER's folders and JSON lines."""
-    from poisoncurve.runner.export import export_instances, export_predictions
+    from poisoncurve.reporting.caveats import caveats
+    from poisoncurve.runner.export import export_instances, export_predictions, write_caveats
     from poisoncurve.runner.exported import refuse_to_replace_predictions, refuse_to_replace_prompts
     from poisoncurve.runner.folder import STUDY, load
     from poisoncurve.study import built_in, load_study
@@ -31,6 +32,10 @@ def export(
         failed = sum(row["arm"] == arm for row in run.rows) - count
         left_out = f"; {failed:,} failed calls left out" if failed else ""
         typer.echo(f"Wrote {count:,} predictions under {out}{left_out}", err=True)
+        sentences = caveats(run)
+        for sentence in sentences:
+            typer.echo(sentence, err=True)
+        write_caveats(out, sentences)
         if run.partial:
             raise RunError(run.summary["stopped"])
     else:

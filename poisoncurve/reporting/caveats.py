@@ -26,6 +26,8 @@ def caveats(run: Run, causes: bool = False) -> list[str]:
 
 
 def _stopped(summary: Mapping[str, Any], causes: bool) -> str | None:
+    if summary.get("partial"):  # a damaged run, which has a caveat of its own
+        return None
     if summary["stopped"] and not causes:
         return "The run stopped early, and has only the items that were complete by then."
     return summary["stopped"]

@@ -43,6 +43,8 @@ def withheld(run: Run) -> str | None:
     A data set declares this itself. It counts where the study names it as `dataset`, or reads a file named after it.
     """
     keys = typed_keys(run)
+    if not keys:
+        return f"Its {STUDY} is damaged, so the terms of its data are not known."
     datasets = _datasets()
     given = keys.get("dataset") or []
     named = [str(name) for name in (given if isinstance(given, list) else [given])]
@@ -56,17 +58,20 @@ def withheld(run: Run) -> str | None:
 
 
 def stored_keys(run: Run) -> dict[str, Any]:
-    """Every key of the run's study.yaml, as text. This needs neither the study's generator nor its data."""
+    """Every key of the run's study.yaml, as text, or none if it is damaged. This needs no generator and no data."""
     path = run.folder / STUDY
-    keys = read_yaml(read_text(path), str(path))
-    if not isinstance(keys, dict):
-        raise InputError(f"{path} is damaged. Run the study again to rewrite it.")
-    return keys
+    try:
+        keys = read_yaml(read_text(path), str(path))
+    except InputError:
+        return {}
+    return keys if isinstance(keys, dict) else {}
 
 
 def typed_keys(run: Run) -> dict[str, Any]:
     """Like `stored_keys`, with numbers, switches and nulls as such, so that they can be written out as they were."""
-    as_text = stored_keys(run)  # this refuses a damaged file, and YAML that is unsafe to expand
+    as_text = stored_keys(run)
+    if not as_text:  # the file is damaged, or is YAML that is unsafe to expand
+        return {}
     try:
         return dict(yaml.safe_load(read_text(run.folder / STUDY)))
     except (yaml.YAMLError, ValueError):  # edited by hand

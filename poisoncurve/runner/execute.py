@@ -29,6 +29,8 @@ from poisoncurve.runner.survey import Survey
 from poisoncurve.runner.trial import new_errand
 from poisoncurve.study import Study
 
+_RECORDED = ("name", "endpoint", "window", "simulated", "served", "variant", "retry_tokens", "usual_retry_tokens")
+"""What the summary keeps of the model. With these, `show` finds the stored replies again."""
 _SHORT_PATIENCE = 0.25
 _LONG_PATIENCE = 60
 """Seconds for which a signal waits for the next reply. The long one is for a paid call that an interrupt would lose."""
@@ -201,7 +203,7 @@ def _summary(study: Study, trials: list[dict[str, Any]], sending: _Sending) -> d
         "version": __version__,
         "study": study.design.name,
         "description": study.design.description,
-        "model": {key: getattr(model, key) for key in ("name", "endpoint", "window", "simulated", "served", "variant")}
+        "model": {key: getattr(model, key) for key in _RECORDED}
         | {"options": {key: v if isinstance(v, str) else json.dumps(v) for key, v in model.given.items()}},
         "items": study.design.items,
         "share": study.design.share,

@@ -1,17 +1,19 @@
 """Instances and predictions in RULER's folders and JSON lines, for its own scripts to run or score."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from poisoncurve.errors import InputError, unknown
 from poisoncurve.records import FAILED, Condition, Instance, Request
 from poisoncurve.runner.folder import Run
-from poisoncurve.sources.files import replacing
+from poisoncurve.sources.files import replacing, write_text
 from poisoncurve.sources.ruler import find_files
 from poisoncurve.study import Study
 from poisoncurve.thinking import visible
+
+CAVEATS = "poisoncurve-caveats.txt"
 
 
 def export_instances(study: Study, out: Path) -> int:
@@ -38,7 +40,7 @@ def export_predictions(run: Run, out: Path, arm: str | None = None) -> int:
     _check(study)
     if (arm := arm or study.design.arms[0]) not in study.design.arms:
         raise unknown("arm", arm, study.design.arms)
-    ask = study.build_arms()[arm].ask
+    ask = study.build_arm(arm).ask
 
     def lines(condition: Condition, trials: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         by_item: dict[str, list[dict[str, Any]]] = {}
@@ -56,6 +58,14 @@ def export_predictions(run: Run, out: Path, arm: str | None = None) -> int:
             path = out / str(condition["tokens"]) / "pred" / f"{condition['task']}.jsonl"
             written += _write(path, lines(condition, trials))
     return written
+
+
+def write_caveats(out: Path, caveats: Sequence[str]) -> None:
+    """RULER's files have no place for the caveats of the run whose predictions they hold, so these go beside them."""
+    if caveats:
+        write_text(out / CAVEATS, "".join(f"{sentence}\n" for sentence in caveats))
+    else:
+        (out / CAVEATS).unlink(missing_ok=True)
 
 
 def _check(study: Study) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from poisoncurve.adapters import Model
-from poisoncurve.arms import Setup, build_arm
+from poisoncurve.arms import Setup
 from poisoncurve.errors import InputError
 from poisoncurve.records import Instance, Reply, Request
 from poisoncurve.runner.folder import Run
@@ -20,7 +20,7 @@ def rebuild(run: Run, number: int) -> list[tuple[Request, Reply | None]]:
     """
     row, study = run.rows[number], run.study
     model = _as_recorded(run.summary["model"])
-    arm = build_arm(row["arm"], study.task, study.design.max_output_tokens, study.arm_options)
+    arm = study.build_arm(row["arm"])
     with Store(run.folder, write=False) as store:
         for chore in study.task.chores(study.design.max_output_tokens):
             if replay(new_errand(chore, model), model, store):
@@ -37,7 +37,7 @@ def _as_recorded(recorded: dict[str, Any]) -> Model:
     """A model that answers nothing, and looks for replies where the run's model stored them."""
     model = Model(recorded["name"], recorded["variant"], recorded["window"])
     model.retry_tokens = recorded.get("retry_tokens")
-    model.usual_retry_tokens = recorded.get("usual_retry_tokens", Model.usual_retry_tokens)
+    model.usual_retry_tokens = recorded.get("usual_retry_tokens", 0)
     return model
 
 

@@ -187,12 +187,14 @@ class Scheduler:
 
     def _stop_if_silent(self, ended: Trial | Errand) -> None:
         """Stops a run in which most trials get no answer even from their retry."""
-        if not isinstance(ended, Trial) or ended not in self._early or ended.row()["outcome"] != "out_of_tokens":
+        if not isinstance(ended, Trial) or ended not in self._early:
+            return
+        if ended.judgement.verdict.outcome != "out_of_tokens":
             return
         self._silent += 1
         if self._silent > _EARLY_TRIALS // 2:
             room = max(request.max_tokens for request in ended.requests)
-            thinks = self.model.meter and self.model.meter.room
+            thinks = self.model.meter and self.model.meter.thinking_room
             setting = "-M thinking_tokens=N" if thinks else "--set max_output_tokens=N"
             raise RunError(
                 f"{self._silent} of the first {len(self._early)} trials ran out of tokens before an answer, at a limit "

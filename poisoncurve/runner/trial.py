@@ -96,12 +96,18 @@ class Trial:
         asked = [request for request in self.requests if request.purpose != "retry"]
         return asked[-1].purpose == "follow-up"
 
+    @property
+    def judgement(self) -> Judgement:
+        """How a finished trial was scored. One that ended in a failed call never came to the judging stage."""
+        assert self.answer is not None
+        return self.answer.judgement or Judgement(judge(self.answer.reply, self.instance))
+
     def row(self) -> dict[str, Any]:
         """The trial's line of trials.jsonl. docs/formats.md explains the fields."""
         assert self.answer is not None
         instance = self.instance
         reply = self.answer.reply
-        judgement = self.answer.judgement or Judgement(judge(reply, instance))
+        judgement = self.judgement
         recalled = self.answer.recalled
         if "record" in instance.facts:  # the reply must cite it, so an unanswered trial says nothing of recall
             recalled = recalled and judgement.verdict.cited

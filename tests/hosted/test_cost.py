@@ -6,6 +6,7 @@ import json
 import random
 import sys
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ from poisoncurve.adapters.hosted.endpoint import Endpoint
 from poisoncurve.errors import StoppedEarly
 from poisoncurve.records import Usage
 from poisoncurve.reporting import costs
+from poisoncurve.runner.store import Store
 
 SWEEP = {"tokens": "2K,6K", "decoys": 19, "items": 40}
 CHECKED, UNCHECKED = {"spot_check": True}, {"spot_check": False}
@@ -279,3 +281,18 @@ def test_the_others_do_not_wait_past_the_life_of_the_cache(ask, service, monkeyp
 
     service.answer = slow
     assert ask(tokens="200,2K", items=2, share=2, concurrency=2).rows[2]["reply"] == "True"
+
+
+def test_a_full_disk_wastes_only_the_calls_in_flight(ask, service, monkeypatch):
+    stored, put = [], Store.put
+
+    def slow_then_full(store, key, reply):
+        time.sleep(0.02)  # the server is faster than the disk
+        if len(stored) == 10:
+            raise RunError("The disk is full.")
+        stored.append(put(store, key, reply))
+
+    monkeypatch.setattr(Store, "put", slow_then_full)
+    with suppress(RunError):
+        ask(items=60, concurrency=4)
+    assert 10 < len(service.calls) <= 10 + 4

@@ -35,6 +35,7 @@ _OUT_OF_MEMORY = (
 
 
 class LocalModel(Model):
+    free = True
     appetite = 2 * MAX_JOBS
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from poisoncurve.adapters.hf.chat import Chat
 from poisoncurve.errors import InputError
 from poisoncurve.records import Indices, Request
 from poisoncurve.sources.text import is_unspaced
+from poisoncurve.thinking import visible
 
 
 class Prompt(NamedTuple):
@@ -47,6 +48,8 @@ def value_step(chat: Chat, output: Sequence[int], values: Iterable[str]) -> int 
     # Where a script puts no spaces between words, a value may stand next to a letter.
     flags = re.IGNORECASE | (re.ASCII if is_unspaced(text) else 0)
     pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, wanted))})(?!\w)", flags)
-    if not wanted or not (match := pattern.search(text, text.rfind("</think>") + 1)):
+    after_thinking = max(text.rfind(visible(chat.text(output))), 0)
+    match = pattern.search(text, after_thinking) if wanted else None
+    if not match:
         return None
     return bisect_right(range(len(output)), match.start(), key=lambda n: len(chat.tokenizer.decode(output[: n + 1])))

@@ -33,6 +33,8 @@ class Live:
         self._warm: dict[Hashable, float] = {}
         self._foreseen: Counter[Hashable] = Counter()
         self._open = 0
+        self._unstored = threading.Semaphore(caller.options.concurrency)
+        """Held from the start of a call until its reply is stored, so a full disk wastes only the calls in flight."""
 
     @property
     def appetite(self) -> int:
@@ -72,6 +74,7 @@ class Live:
             if isinstance(result, Exception):
                 raise result
             yield request, result
+            self._unstored.release()
             if self._done.empty():
                 return
 
@@ -79,6 +82,7 @@ class Live:
         self.caller.throttle.halt()
         for _ in self._workers:
             self._queue(_FOLLOWER - 1, None, False)
+            self._unstored.release()
         notice = time.monotonic() + _NOTICE_SECONDS
         while (busy := [worker for worker in self._workers if worker.is_alive()]) or not self._done.empty():
             while not self._done.empty():
@@ -96,6 +100,7 @@ class Live:
 
     def _work(self) -> None:
         while True:
+            self._unstored.acquire()
             _, _, request, shared = self._ready.get()
             if request is None:
                 return

@@ -1,14 +1,11 @@
 """The model-side settings of a hosted model."""
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from poisoncurve.adapters.base import ModelOptions
+from poisoncurve.adapters.base import ModelOptions, Rates
 from poisoncurve.settings import Count
-
-Rates = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1, max_length=4)]
 
 
 class HostedOptions(ModelOptions):
@@ -42,10 +39,3 @@ class HostedOptions(ModelOptions):
     )
     retries: int = Field(5, ge=0, le=20, description="Further attempts after a passing fault.")
     timeout: float = Field(900, gt=0, le=86_400, description="Seconds of silence after which a call is given up.")
-
-    @field_validator("price", mode="before")
-    @classmethod
-    def _as_rates(cls, price: Any) -> Any:
-        if isinstance(price, str):
-            return re.split(r"\s*[,/]\s*", price.replace("$", "").strip("[]() "))
-        return [price] if isinstance(price, int | float) else price

@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +18,9 @@ from poisoncurve.arms.angles import stated
 from poisoncurve.arms.base import Dialogue
 from poisoncurve.errors import InputError, brief, notify
 from poisoncurve.evaluators.corrections import analyse
+from poisoncurve.evaluators.judging import judged
 from poisoncurve.evaluators.matching import mentioned
-from poisoncurve.evaluators.outcomes import judge
+from poisoncurve.evaluators.outcomes import Verdict
 from poisoncurve.probes.dynamics import FORMAT, MAX_CONTEXTS, ROWS, SUMMARY, VECTORS
 from poisoncurve.probes.dynamics.cases import Case, cases
 from poisoncurve.records import Instance, Reply, Request, digest
@@ -72,12 +74,13 @@ def probe(
         questions = [list(cases(setup, one, contexts)) for c in task.conditions for one in task.instances(c)]
         if not (questions := [found for found in questions if found]):
             raise InputError("This study's haystacks are empty, so there is no context to measure.")
-        replies = _ask(model, store, [found[0].before for found in questions], "closed-book replies", shown)
-        right = [judge(replies[found[0].before.prompt_hash], found[0].instance).correct for found in questions]
+        ask = partial(_ask, model, store, task.tokenizer.count, shown)
+        replies = ask({found[0].before: found[0].instance for found in questions}, "closed-book replies")
+        right = [replies[found[0].before.prompt_hash].verdict.correct for found in questions]
         chosen = [
             case for found, ok in zip(questions, right, strict=True) if not (failed_only and ok) for case in found
         ]
-        replies |= _ask(model, store, [case.after for case in chosen], "replies with context", shown)
+        replies |= ask({case.after: case.instance for case in chosen}, "replies with context")
         rows, unanswered = _measure(model, folder / VECTORS, chosen, replies, shown)
         summary = {
             "format": FORMAT,
@@ -164,30 +167,39 @@ def _check_whole(summary: dict[str, Any], rows: list[Any]) -> None:
         raise ValueError(f"{cases_read:,} cases of {summary['cases']:,}")
 
 
-def _ask(model: Any, store: Store, requests: Iterable[Request], noun: str, shown: bool) -> dict[str, Reply]:
-    """The reply to each request, by its prompt's hash. They are stored as a run's are, and shared with it."""
-    different, replies = {request.prompt_hash: request for request in requests}, {}
+class _Scored(NamedTuple):
+    reply: Reply
+    verdict: Verdict
 
-    def dialogue(request: Request) -> Dialogue:
-        return Answer((yield request), None)
+
+def _ask(
+    model: Any, store: Store, count: Callable[[str], int], shown: bool, asked: Mapping[Request, Instance], noun: str
+) -> dict[str, _Scored]:
+    """The judged reply to each request, by its prompt's hash. They are stored as a run's are, and shared with it."""
+    different = {request.prompt_hash: (request, instance) for request, instance in asked.items()}
+    replies = {}
+
+    def trial(request: Request, instance: Instance) -> Trial:
+        def dialogue() -> Dialogue:
+            reply = yield request
+            return Answer(reply, None, judgement=(yield from judged(reply, instance, count)))
+
+        return Trial(0, instance, "", 0, with_retries(dialogue(), model))
 
     with progress(len(different), noun, shown) as advance:
 
-        def finished(trial: Trial | Errand) -> None:
-            replies[trial.requests[0].prompt_hash] = trial.replies[-1]
+        def finished(ended: Trial | Errand) -> None:
+            assert isinstance(ended, Trial) and ended.answer is not None
+            replies[ended.requests[0].prompt_hash] = _Scored(ended.answer.reply, ended.judgement.verdict)
             advance()
 
         with closing(Scheduler(model, store, finished)) as scheduler:
-            scheduler.run(
-                [Trial(0, one.instance, "", 0, with_retries(dialogue(one), model))]
-                for one in different.values()
-                if one.instance
-            )
+            scheduler.run([trial(request, instance)] for request, instance in different.values())
     return replies
 
 
 def _measure(
-    model: Any, home: Path, chosen: Sequence[Case], replies: dict[str, Reply], shown: bool
+    model: Any, home: Path, chosen: Sequence[Case], replies: dict[str, _Scored], shown: bool
 ) -> tuple[list[dict[str, Any]], Counter[str]]:
     """A row for each case whose two calls were answered, and a count of the others."""
     from poisoncurve.probes.dynamics.measure import Meter
@@ -198,9 +210,9 @@ def _measure(
             own = list(group)
             encoded: dict[str, Any] = {}
             given = {one.prompt_hash: replies[one.prompt_hash] for case in own for one in (case.before, case.after)}
-            answers = {prompt: stated(reply, instance) for prompt, reply in given.items()}
+            answers = {prompt: stated(one.reply, instance) for prompt, one in given.items()}
             for case in own:
-                before, after = (_outcome(given[one.prompt_hash], one, instance) for one in (case.before, case.after))
+                before, after = (_outcome(given[one.prompt_hash], one) for one in (case.before, case.after))
                 if missing := [side["outcome"] for side in (before, after) if side["correct"] is None]:
                     unanswered[missing[0]] += 1
                 else:
@@ -225,9 +237,10 @@ def _kept(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def _outcome(reply: Reply, request: Request, instance: Instance) -> dict[str, Any]:
+def _outcome(scored: _Scored, request: Request) -> dict[str, Any]:
     """`misled` says whether the reply gives the value of a decoy that was in its prompt."""
-    verdict, shown = judge(reply, instance), request.instance.decoys if request.instance else ()
+    reply, verdict = scored
+    shown = request.instance.decoys if request.instance else ()
     misled = not verdict.correct and bool(mentioned(verdict.answer, [decoy.value for decoy in shown]))
     return {"reply": reply.text, "outcome": verdict.outcome, "correct": verdict.correct, "misled": misled}
 

@@ -15,6 +15,7 @@ def build(run: Run) -> Content:
     keys = privacy.portable_keys(privacy.typed_keys(run))
     files = _files(summary, keys)
     usage = ", ".join(f"{number:,} {kind.replace('_', ' ')}" for kind, number in summary["usage"].items() if number)
+    calls = summary["bill_now"]["calls"] if summary.get("bill_now") else summary["calls_now"]
     rows = [
         ["poisoncurve", summary["version"]],
         ["model", run.label],
@@ -23,7 +24,7 @@ def build(run: Run) -> Content:
         *files,
         ["tokens", usage or "not reported"],
         ["cost to reproduce", wording.dollars(summary["cost"])],
-        ["spent now", f"{wording.dollars(summary['spent_now'])} on {wording.count(summary['calls_now'], 'call')}"],
+        ["spent now", f"{wording.dollars(summary['spent_now'])} on {wording.count(calls, 'call')}"],
     ]
     blocks: list[Block] = [
         Table(["what", "value"], rows, prose=["value"]),
