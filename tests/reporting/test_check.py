@@ -35,7 +35,7 @@ def test_an_equal_model_passes_against_the_three_committed_files(cli, baseline, 
 
 
 def test_a_regression_exits_3_and_its_text_stays_text(cli, baseline, tmp_path):
-    run = scripted(tmp_path / "new", HOSTILE, 4, f"\ufffe\n# {HOSTILE}")
+    run = scripted(tmp_path / "new", HOSTILE, 4, f"\ufffe\n# {HOSTILE}\nFinal answer: 1")
     files = ("--junit", "c.xml", "--markdown", "c.md", "--show-text")
     status, out, _ = cli("check", run.folder, "--baseline", baseline.folder, *files)
     assert "\x1b" not in out
