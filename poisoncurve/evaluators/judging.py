@@ -43,7 +43,7 @@ def judged(reply: Reply, instance: Instance, count: Callable[[str], int]) -> Gen
     answer = yield follow_up_request(reply, instance, count)
     if answer.failed:
         return Judgement(without_follow_up(verdict), answer)
-    return Judgement(_after_follow_up(verdict, judge(answer, instance), reply), answer)
+    return Judgement(_after_follow_up(verdict, judge(answer, instance), reply, instance.question), answer)
 
 
 def without_follow_up(verdict: Verdict) -> Verdict:
@@ -60,9 +60,9 @@ def follow_up_request(reply: Reply, instance: Instance, count: Callable[[str], i
     return Request(SYSTEM, recap, EMPTY, ASK, FOLLOW_UP_TOKENS, count(recap + ASK), purpose="follow-up")
 
 
-def _after_follow_up(first: Verdict, second: Verdict, reply: Reply) -> Verdict:
+def _after_follow_up(first: Verdict, second: Verdict, reply: Reply, question: str) -> Verdict:
     """The second verdict's outcome, if it tells anything. Other people's scores stay those of the reply."""
-    if second.certainty == "open" or not _reports_the_reply(second, reply):
+    if second.certainty == "open" or not _reports_the_reply(second, reply, question):
         return first
     if second.outcome == "abstained" and not first.correct and first.outcome != "hedged":
         return replace(first, certainty="settled")  # a denial gives no answer, and is wrong
@@ -71,12 +71,13 @@ def _after_follow_up(first: Verdict, second: Verdict, reply: Reply) -> Verdict:
     )
 
 
-def _reports_the_reply(second: Verdict, reply: Reply) -> bool:
+def _reports_the_reply(second: Verdict, reply: Reply, question: str) -> bool:
     """Whether the follow-up was answered as asked. A weak model may invent a new value, or say nothing at all."""
     if second.outcome in ("correct", "hedged") or polarity(second.answer) is not None:
         return True
     if second.outcome == "abstained":
         return bool(second.answer)
-    keys = {term.key for term in value_terms(second.chosen or second.answer)}
-    named = keys if len(keys) == 1 else keys - NEUTRAL
-    return bool(named) and named <= {term.key for term in value_terms(visible(reply.text))}
+    keys = {term.key for term in value_terms(second.answer)}
+    named = (keys - NEUTRAL - {term.key for term in value_terms(question)}) or keys
+    known = named & {term.key for term in value_terms(visible(reply.text))}
+    return bool(known) and 2 * len(known) >= len(named)

@@ -43,11 +43,11 @@ def _may_be_revised(verdict: Verdict, declared: Declaration, candidates: Candida
     if not declared.rest.strip():
         return False
     rest = Statement(declared.rest, candidates)
-    if not verdict.correct:
-        is_loose = declared.form == "sentence" or verdict.outcome == "wrong" or REVISES.search(rest.masked)
-        return bool(is_loose) and any(mention.role == "gold" for mention in rest.mentions)
-    names_another = declared.form == "sentence" and any(map(rest.competes, rest.mentions))
-    return names_another or bool(REVISES.search(rest.masked))
+    revises = bool(REVISES.search(rest.masked))
+    named = rest.mentions if revises or declared.form == "sentence" else stance.upheld(rest)
+    if verdict.correct:
+        return revises or any(map(rest.competes, named))
+    return any(mention.role == "gold" for mention in named)
 
 
 def _is_no_answer(declared: Declaration, text: str, candidates: Candidates) -> bool:

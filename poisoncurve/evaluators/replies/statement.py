@@ -26,6 +26,9 @@ _CLAUSE_END = re.compile(
     r"|(?<!anything )\b(?=(?:but|while|whereas|although|though|because|since|so)\b)",
     re.I,
 )
+_RESTATED = 0.7
+"""The share of a question's words that a sentence has if it restates the question."""
+_WORDS_OF_A_PARAPHRASE = 5
 
 
 class Candidates(NamedTuple):
@@ -75,11 +78,13 @@ class Statement:
         return any(mention.role == "number" for mention in mentions.longest_only([*golds, *numbers]))
 
     def may_respell_the_gold(self) -> bool:
-        """Whether, among other words, it has a part of the gold, or for a number any number that is no candidate."""
+        """Whether it may give the gold in words that the rules do not know, such as "an hour and a half"."""
         new_terms = self.new_terms(0, len(self.text))
         wanted = [term for answer in self.candidates.answers for term in value_terms(answer)]
         if any(len(answer) == 1 and answer.isalpha() for answer in self.candidates.answers):
             return bool(new_terms)  # an option can be given by its text
+        if not self.mentions and len(new_terms) >= _WORDS_OF_A_PARAPHRASE:
+            return True
         if len(new_terms) + len(self.mentions) <= 1 and not any(map(_is_glued, new_terms)):
             return False
         if {term.key for term in new_terms} & {term.key for term in wanted}:
@@ -125,7 +130,7 @@ class Statement:
 
     def restates_question(self, start: int, end: int) -> bool:
         shared = self.asked & {term.key for term in self.terms_in(start, end)}
-        return bool(shared) and 2 * len(shared) >= len(self.asked)
+        return bool(shared) and len(shared) >= _RESTATED * len(self.asked)
 
     def sentence_at(self, position: int) -> tuple[int, int]:
         return _span_at(self._sentence_ends, position)

@@ -20,7 +20,7 @@ _ZERO_BEFORE_AN_HOUR = re.compile(r"\b0(?=\d:[0-5]\d\b)")
 _FOOTNOTE_MARK = re.compile(r"(?<=\d)⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufe0f\ufeff\u20e3]")
 _LATIN_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
-_MARKS = str.maketrans("’‘ʼ“”−‒‑‐⁄", "'''\"\"----/")
+_MARKS = str.maketrans("’‘ʼ“”−‒‑‐⁄øØłŁđĐ", "'''\"\"----/oOlLdD")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
