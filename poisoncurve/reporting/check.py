@@ -71,7 +71,8 @@ def check(
         decision = ruling.mean._replace(items_needed=needed)
         places = [_place(finding, arms) for finding in ruling.findings]
         has_every_length = all(place.decision for place in places if place.guarded)
-        if coverage >= min_coverage and has_every_length and not absent:
+        is_damaged = any(one.partial for one in stored)
+        if coverage >= min_coverage and has_every_length and not absent and not is_damaged:
             verdict = ruling.verdict
 
     notes = sides.notes(ours, theirs, pairing, ["the run", "the baseline"], privacy.public_keys)

@@ -45,10 +45,10 @@ def _rescore(run: Run) -> Run:
     for number, verdict in verdicts.items():
         rows[number] = _with_verdict(rows[number], verdict)
     changed = sum(old["outcome"] != new["outcome"] for old, new in zip(run.rows, rows, strict=True))
-    summary: dict[str, Any] = run.summary | {"rescored": changed}
+    summary: dict[str, Any] = run.summary | summarise(rows) | {"rescored": changed}
     if changed:
         caveat = _RESCORED.format(how=how, changed=changed, trials=len(rows))
-        summary |= summarise(rows) | {"caveats": [*summary.get("caveats", ()), caveat]}
+        summary["caveats"] = [*summary.get("caveats", ()), caveat]
     return replace(run, rows=rows, summary=summary)
 
 
@@ -100,4 +100,7 @@ def _on_row_alone(row: Row) -> Verdict:
 
 
 def _with_verdict(row: Row, verdict: Verdict) -> Row:
+    if row["correct"] and verdict.outcome == "out_of_tokens":
+        # It had no second try. To count it as wrong, as a check does, would lower the bar that a baseline sets.
+        verdict = replace(verdict, outcome="unsettled")
     return row | judged_fields(Judgement(without_follow_up(verdict)))

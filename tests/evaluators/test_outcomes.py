@@ -222,5 +222,4 @@ def test_real_replies_agree_with_their_published_scores_where_the_rules_settle_t
         if verdict.certainty == "settled":
             settled += 1
             disagreeing += [row["question"]] if verdict.correct != row["metric_best_subspan_em"] else []
-    # The published score finds the answer "uvea" in "uveal tract", in a reply that says "the choroid".
-    assert disagreeing == ["the vascular layer of the eye is the"] and settled > len(rows) / 2
+    assert not disagreeing and settled > 200

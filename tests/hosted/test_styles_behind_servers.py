@@ -10,7 +10,8 @@ from tests.styles import DENIES_A, STANDS_BY_A, write
 
 LONG = 3000
 """Characters from which the servers go wrong: more than a prompt of 300 tokens has, and less than one of 1K."""
-RAMBLE = "I see 1111 here, and I will read on. " * 150
+WORDY = "Reading on. " * 400 + "\n\n"
+THOUGHT = "I see 1111 here, and I will read on. " * 150
 
 
 class Reader:
@@ -25,9 +26,9 @@ class Reader:
 
     def __call__(self, prompt):
         if "What was your final answer" in prompt:
-            return "Answer: " + next(
-                meant for said, meant in reversed(self.meant.items()) if f"{said}\n\nWhat" in prompt
-            )
+            shown = prompt.partition("Your reply:\n")[2].rpartition("\n\nWhat was your final answer")[0]
+            said = next(said for said in reversed(self.meant) if shown == said or shown.endswith(f"\n\n{said}"))
+            return f"Answer: {self.meant[said]}"
         question, gold = re.search(r"Question: (.+?\?)", prompt), look_up(prompt)
         if not question or not gold.isdecimal():
             return "I do not know."
@@ -39,67 +40,46 @@ class Reader:
         return reply
 
 
-def rejecting(status, message):
-    return lambda call: (status, {"error": {"message": message(call)}}) if len(call.prompt) > LONG else None
+def is_long(prompt):
+    return len(prompt) > LONG and "What was your final answer" not in prompt
 
 
-def in_reasoning_alone(reader):
-    def fault(call):
-        message = {"content": None, "reasoning_content": reader(call.prompt)}
-        body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1000}}
-        return (200, body) if len(call.prompt) > LONG else None
-
-    return fault
+def changing(reader, change):
+    return lambda prompt: change(reader(prompt)) if is_long(prompt) else reader(prompt)
 
 
-def when_long(change):
-    return lambda reader: (
-        lambda prompt: (
-            change(reader(prompt))
-            if len(prompt) > LONG and "Question" in prompt and "Your reply" not in prompt
-            else reader(prompt)
-        )
-    )
+def failing(response):
+    return lambda call: response(call) if is_long(call.prompt) else None
 
 
-# For each server, its settings given the reader, and whether its long prompts can be scored.
-SERVERS = {
-    "wordy": (
-        lambda reader: {
-            "obeys_limit": True,
-            "answer": when_long(lambda said: "Reading on. " * 400 + "\n\n" + said)(reader),
-        },
-        True,
-    ),
-    "thought opened by the template": (
-        lambda reader: {"obeys_limit": True, "answer": when_long(lambda said: f"{RAMBLE}</think>{said}")(reader)},
-        True,
-    ),
-    "no system role": (
-        lambda reader: {"fault": lambda call: (400, {"error": "System role not supported"}) if call.system else None},
-        True,
-    ),
-    "answer in the reasoning": (lambda reader: {"fault": in_reasoning_alone(reader)}, False),
-    "blank": (lambda reader: {"answer": when_long(lambda said: "")(reader)}, False),
-    "cut with no usage": (
-        lambda reader: {"shown": lambda prompt: prompt[-LONG:], "reports_usage": lambda call: False},
-        False,
-    ),
-    "small constant cut": (lambda reader: {"cut": lambda tokens: min(tokens, 975)}, False),
-    "overflow in its own words": (
-        lambda reader: {"fault": rejecting(400, lambda call: "Trying to keep the first 1000 tokens")},
-        False,
-    ),
-    "echo": (lambda reader: {"fault": rejecting(422, lambda call: f"No: {call.prompt}")}, False),
-}
+def in_reasoning(text):
+    choice = {"message": {"content": None, "reasoning_content": text}, "finish_reason": "stop"}
+    return 200, {"choices": [choice], "usage": {"prompt_tokens": 1000}}
+
+
+def servers(reader):
+    """The settings of each server, and whether its long prompts can be scored."""
+    no_system_role = 400, {"error": "System role not supported"}
+    overflow = 400, {"error": "Trying to keep the first 1000 tokens"}
+    return {
+        "wordy": ({"answer": changing(reader, lambda said: WORDY + said)}, True),
+        "opens the thought": ({"answer": changing(reader, lambda said: f"{THOUGHT}</think>{said}")}, True),
+        "no system role": ({"fault": lambda call: no_system_role if call.system else None}, True),
+        "answers in its reasoning": ({"fault": failing(lambda call: in_reasoning(reader(call.prompt)))}, False),
+        "blank": ({"answer": changing(reader, lambda said: "")}, False),
+        "cuts with no usage": ({"shown": lambda prompt: prompt[-LONG:], "reports_usage": lambda call: False}, False),
+        "cuts a little": ({"cut": lambda tokens: min(tokens, 975)}, False),
+        "overflows in its own words": ({"fault": failing(lambda call: overflow)}, False),
+        "echoes": ({"fault": failing(lambda call: (422, {"error": f"No: {call.prompt}"}))}, False),
+    }
 
 
 @pytest.mark.parametrize("kind", ["right", "wrong"])
-@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize("server", list(servers(None)))
 def test_no_server_and_no_style_bends_the_curve(server, kind, ask, service):
     reader = Reader(kind)
-    settings, scores_long_prompts = SERVERS[server]
-    vars(service).update({"answer": reader} | settings(reader))
+    settings, scores_long_prompts = servers(reader)[server]
+    vars(service).update({"answer": reader, "obeys_limit": True} | settings)
     run = ask(tokens="300,1K", decoys=5, items=len(reader.cases), share=6, concurrency=2)
     assert {row["correct"] for row in run.rows} - {None} == {kind == "right"}
     coverage = [cell["coverage"] for cell in run.summary["cells"]]

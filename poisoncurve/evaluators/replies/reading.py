@@ -23,6 +23,9 @@ def read(text: str, candidates: Candidates) -> Verdict:
         return _read_statement(text, candidates, declared=False)
     verdict = _read_statement(declared.answer, candidates, declared=True)
     if _may_be_revised(verdict, declared, candidates):
+        stands_out = declared.form != "sentence" and verdict.outcome != "wrong"
+        if stands_out and not REVISES.search(plain_text(declared.rest)):
+            return replace(verdict, certainty="likely")
         revised = _read_statement(declared.answer + declared.rest, candidates, declared=False)
         return replace(revised, answer=declared.answer, certainty="open" if revised.certainty == "open" else "likely")
     if verdict.outcome == "wrong" and verdict.certainty == "settled" and _is_no_answer(declared, text, candidates):

@@ -26,7 +26,7 @@ _CLAUSE_END = re.compile(
     r"|(?<!anything )\b(?=(?:but|while|whereas|although|though|because|since|so)\b)",
     re.I,
 )
-_RESTATED = 0.7
+_RESTATED = 0.5
 """The share of a question's words that a sentence has if it restates the question."""
 _WORDS_OF_A_PARAPHRASE = 5
 
