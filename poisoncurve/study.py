@@ -190,7 +190,10 @@ def _refuse_too_many_trials(study: Study) -> None:
 
 
 def _report_unused(study: Study, values: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-    """An override that changes nothing is refused. A file's key gets a notice, as one file may serve many sweeps."""
+    """An override that changes nothing is refused.
+
+    A file's key gets a notice, as one file may serve many sweeps. So does an arm's, as one script may try many arms.
+    """
     groups = [study.task.generator.settings, *(kind.options for kind in arms.kinds())]
     defaults = {key: field.default for group in groups for key, field in group.model_fields.items()}
     for key, value in values.items():
@@ -198,7 +201,7 @@ def _report_unused(study: Study, values: Mapping[str, Any], changes: Mapping[str
         if need is None:
             continue
         message = f"{key} has no effect in this study: it needs {need}."
-        if key in changes:
+        if key in changes and key not in study.arm_options:
             raise InputError(f"{message} Add that, or leave {key} out.")
         if not _is_default(value, defaults[key]):  # a printed or stored study spells out every default
             notify(message)

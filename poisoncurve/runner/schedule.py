@@ -16,6 +16,7 @@ from poisoncurve.runner.store import Store
 from poisoncurve.runner.survey import Survey
 from poisoncurve.runner.trial import Errand, Trial, new_trial
 from poisoncurve.study import Study
+from poisoncurve.thinking import visible
 
 _EARLY_TRIALS = 20
 
@@ -190,6 +191,8 @@ class Scheduler:
         if not isinstance(ended, Trial) or ended not in self._early:
             return
         if ended.judgement.verdict.outcome != "out_of_tokens":
+            return
+        if self.model.free and visible(ended.replies[-1].text):  # it rambles, which is a finding and costs nothing
             return
         self._silent += 1
         if self._silent > _EARLY_TRIALS // 2:

@@ -36,8 +36,7 @@ def test_every_option_with_one_value_is_refused_twice(cli):
         ("run -m sim/a --concurrency 4", "--concurrency is for a model behind an API"),
         ("run -m hf/some/model -M concurrency=4", "--concurrency is for a model behind an API"),
         ("run -m openai/m --concurrency 4 -M concurrency=8", "concurrency is given twice"),
-        ("run -m sim/a --set risk=0.2", "risk has no effect in this study: it needs an arm such as bm25:16+verify"),
-        ("attention --set dev_items=4", "dev_items has no effect"),
+        ("run -m sim/a --set values=uuids --set digits=6", "digits has no effect in this study"),
         ("dynamics quick --set repeats=3", "repeats has no effect on error dynamics"),
         ("dynamics --set rho_above=0.5", "rho_above has no effect on error dynamics"),
         ("export ruler --arm oracle --set arms=raw --out x", "both choose the arm"),
@@ -108,8 +107,11 @@ def test_a_list_stays_a_list(tmp_path, key, text):
         ({"generator": "frequency", "tokens": 900}, {"alpha": 3}, {}, {"law": "zeta"}),
     ],
 )
-def test_a_setting_is_refused_exactly_where_it_has_no_effect(study, setting, without, with_it):
-    with pytest.raises(InputError, match=f"{next(iter(setting))} has no effect"):
+def test_a_setting_is_named_exactly_where_it_has_no_effect(study, setting, without, with_it):
+    (key,) = setting
+    is_an_arms = key in ("derank", "dev_items", "encoder", "stage_tokens")
+    message = f"{key} has no effect"
+    with pytest.warns(Notice, match=message) if is_an_arms else pytest.raises(InputError, match=message):
         load_study(study, setting | without)
     assert load_study(study, setting | with_it).resolved().items() >= setting.items()
 

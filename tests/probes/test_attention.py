@@ -223,7 +223,7 @@ def test_the_command_copes_with_windows_controls_and_replies_without_a_value(cli
     sets = ["sentences=9", "items=1", "max_output_tokens=1", "arms=raw,oracle,closed-book"]
     arguments = [part for one in sets for part in ("--set", one)]
     status, out, _ = cli("attention", "-m", f"hf/{tiny(architecture)}", *arguments, "--dev-items", 1, "--out", "run")
-    assert status == 0 and "measured in 0 of 3 trials" in out
+    assert status == 1 and "measured in 0 of 3 trials" in out  # a random model's replies never end
     cells = json.loads((tmp_path / "run" / "attention.json").read_text())["cells"]
     assert [(cell["arm"], bool(cell["noise"])) for cell in cells] == [
         ("raw", architecture == "gpt2"),

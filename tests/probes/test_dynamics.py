@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,7 +86,8 @@ def test_the_numbers_follow_from_the_stored_vectors(found):
             else:
                 assert answer["rho"] == pytest.approx(-error @ g / np.linalg.norm(error) / np.linalg.norm(g), abs=1e-5)
                 assert answer["ratio"] == pytest.approx(row[scope]["g"] / answer["error"] / 2, rel=1e-5)
-        assert row["layers"][0]["local"] == row["layers"][0]["g"] and row["layers"][-1]["g"] == row["stack"]["g"]
+        assert row["layers"][0]["local"] == pytest.approx(row["layers"][0]["g"], rel=1e-5)  # two sums in float32
+        assert row["layers"][-1]["g"] == row["stack"]["g"]
 
 
 def test_it_resumes_and_mends(found, reader, tmp_path, monkeypatch):
@@ -158,7 +160,14 @@ def test_a_runs_report_gains_the_section(found, reader, tmp_path):
     assert plots == [f"dynamics-{name}" for name in ("polar", "types", "scatter", "layers", "contexts")]
 
 
-def test_the_command_on_memory(cli, tiny, tmp_path):
+def test_the_command_on_memory(cli, tiny, tmp_path, monkeypatch):
+    complete = LocalModel.complete
+
+    def ending(self, requests):
+        """A random model's replies never end by themselves."""
+        return ((request, replace(reply, stop="stop")) for request, reply in complete(self, requests))
+
+    monkeypatch.setattr(LocalModel, "complete", ending)
     sets = ["context=memory", "warmup=2", "items=4", "max_output_tokens=2"]
     done = cli("dynamics", "-m", f"hf/{tiny()}", "--contexts", 2, "--out", "out", *(f"--set={one}" for one in sets))
     assert done.status == 0 and "0.903" in done.out and "0.770" in done.out

@@ -61,7 +61,15 @@ def test_the_result_is_the_base_model_with_the_adapter(tiny, trained):
 
 def test_replies_are_never_those_of_the_base_or_of_an_earlier_adapter(tiny, trained, tmp_path):
     def run(folder, out):
-        return poisoncurve.run(STUDY, f"hf/{folder}", tmp_path / out, report=False, progress=False, items=3)
+        return poisoncurve.run(
+            STUDY,
+            f"hf/{folder}",
+            tmp_path / out,
+            model_options={"retry_tokens": 0},
+            report=False,
+            progress=False,
+            items=3,
+        )
 
     run(tiny(), "base")
     shutil.copytree(trained.folder, mine := tmp_path / "mine")
@@ -186,6 +194,7 @@ def test_no_training_key_hides_a_key_of_a_study():
 )
 def test_bad_input_is_refused_and_nothing_is_written(cli, tiny, tmp_path, arguments, message):
     (tmp_path / "notes.txt").write_text("mine")
-    status, _, err = cli("train", "quick", "-m", f"hf/{tiny()}", *arguments)
+    model = [] if "-m" in arguments else ["-m", f"hf/{tiny()}"]
+    status, _, err = cli("train", "quick", *model, *arguments)
     assert status == 2 and message in err
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["notes.txt"]

@@ -178,8 +178,9 @@ class Engine:
         """Adds a token to a job, and says whether the job is finished."""
         if token not in self.stops:
             job.output.append(token)
-        job.ended = token in self.stops or self.ends(job.output)
-        return job.ended or len(job.output) >= min(job.limit, len(job.script or ()) or job.limit)
+        script_is_over = job.script is not None and len(job.output) >= len(job.script)
+        job.ended = token in self.stops or self.ends(job.output) or script_is_over
+        return job.ended or len(job.output) >= job.limit
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.tensor(values, device=self.network.device)

@@ -29,6 +29,8 @@ def features(row: Mapping[str, Any], request: Request, found: Measurement) -> di
         "shares": [sink, 1 - sink - profile.sum(), *(profile[part].sum() for part in (gold, decoys, filler))],
         "by_depth": np.stack([np.bincount(bands, weights, DEPTHS) for weights in (profile[others], None)]),
     }
+    if row["correct"] is None:  # it was cut off, so no step of it states its answer
+        return trial
     if "value" not in found or not (contest := Contest.of(found["value"], gold)).in_view:
         return trial
     scores = passage_scores(found["value"])

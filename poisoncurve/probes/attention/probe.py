@@ -21,7 +21,7 @@ from poisoncurve.probes.attention.measure import measure
 from poisoncurve.probes.attention.store import Measurements
 from poisoncurve.probes.attention.summary import summarise
 from poisoncurve.probes.heads import Head, retrieval_scores, top_heads
-from poisoncurve.records import Instance, Reply, Request, digest
+from poisoncurve.records import FAILED, Instance, Reply, Request, digest
 from poisoncurve.runner.execute import execute
 from poisoncurve.runner.folder import Run, claim
 from poisoncurve.runner.progress import progress
@@ -85,7 +85,7 @@ def probe(study: Study, model: WatchedModel, folder: Path, heads: int, dev_items
             asked = {
                 number: request
                 for number, row in enumerate(run.rows)
-                if _arm_calls(row) == 1 and row["correct"] is not None
+                if _arm_calls(row) == 1 and row["outcome"] not in FAILED
                 if (request := model.asked.get((row["prompt_hash"], row["repeat"])))
             }
             _replay(model, {request: run.rows[n]["reply"] for n, request in asked.items()}, show_progress)
