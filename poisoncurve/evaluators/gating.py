@@ -38,15 +38,21 @@ def against_raw(gate: Sequence[Trial], raw: Sequence[Trial]) -> dict[str, Any]:
         "recall": estimate(noted, lambda trial: trial["details"]["hit"]),
         "saved": 1 - sum(t["tokens"] for t in noted) / sum(t["details"]["whole_tokens"] for t in noted),
         "delta": contrast(gate, raw) if raw else None,
+        "delta_em": contrast(gate, raw, _exact_match) if raw else None,
         "use": contrast(hits, raw_hits) if raw_hits else None,
     }
     for side, trials, on_hits in (("gate", gate, hits), ("raw", raw, raw_hits)):
         row[side], row[f"{side}_hits"] = estimate(trials), estimate(on_hits)
+        row[f"{side}_em"] = estimate(trials, _exact_match)
         row[f"{side}_f1"] = estimate(trials, lambda trial: trial["scores"].get("f1"))
     if row["use"]:
         lost = contrast(misses, raw) if misses else None
         row["break_even"] = break_even(row["use"]["delta"], lost["delta"] if lost else -row["raw"]["value"])
     return row
+
+
+def _exact_match(trial: Trial) -> float | None:
+    return trial["scores"].get("em")
 
 
 def interaction(gate: Sequence[Trial], raw: Sequence[Trial]) -> dict[str, dict[str, float]] | None:

@@ -21,8 +21,8 @@ class Reach(NamedTuple):
 
 
 def ruler_score(trial: Trial) -> float | None:
-    """A reply that ran out before any answer scores 0, as in RULER. A failed call has no score."""
-    return 0.0 if trial["outcome"] == "out_of_tokens" else trial["scores"].get("ruler")
+    """A reply that was cut off is scored on what it says, as in RULER. A failed call has no score."""
+    return trial["scores"].get("ruler", 0.0 if trial["outcome"] == "out_of_tokens" else None)
 
 
 def task_means(lengths: Mapping[int, Sequence[Trial]], score: Score) -> dict[int, dict[str, Any] | None]:

@@ -90,7 +90,6 @@ def _describe(cell: Cell) -> dict[str, Any]:
         "accuracy_given_recall": estimate([trial for trial in answered if trial["recalled"]]),
         "scores": {name: estimate(answered, _named(name)) for name in score_names},
         "outcomes": dict(Counter(trial["outcome"] for trial in trials)),
-        "cut_short": sum(trial["stop"] == "length" and trial["outcome"] == "wrong" for trial in answered),
         "tokens": median(trial["tokens"] for trial in trials),
         "passages": median(trial["passages"] for trial in trials),
     }

@@ -44,7 +44,6 @@ class _Cell(TypedDict):
     accuracy_given_recall: _Estimate | None
     scores: dict[str, _Estimate | None]
     outcomes: dict[str, int]
-    cut_short: int
     tokens: float
     passages: float
 
