@@ -83,3 +83,12 @@ def test_batch_results_on_another_host_are_fetched_without_secrets(ask, service,
 )
 def test_only_the_providers_own_host_has_its_key(url, sent):
     assert bool(open_model("openai/m", {"base_url": url}).dialect.endpoint.key) == sent  # nothing is sent
+
+
+@pytest.mark.parametrize("key", ["sk-1234", "hunter2", "q7"])
+def test_a_short_key_that_the_server_echoes_is_removed(key, ask, service, monkeypatch):
+    monkeypatch.setenv("GATEWAY_KEY", key)
+    refusal = 400, {"error": {"message": f"Nothing for Bearer {key}."}}
+    service.fault = lambda call: refusal if service.answered == 3 else None
+    run = ask("openai", {"key_variable": "GATEWAY_KEY"}, concurrency=1)
+    assert {row["detail"] for row in run.rows} == {"", "Rejected: Nothing for Bearer [key]."}

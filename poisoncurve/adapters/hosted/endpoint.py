@@ -1,5 +1,6 @@
 """Where a service is, and the secrets that go to it and nowhere else."""
 
+import base64
 import ipaddress
 import os
 import re
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 NO_KEY = "none"
 """Stands for the key where none is to be sent: the SDKs insist on one."""
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}")
-_SHORTEST_SECRET = 8
-"""Shorter values are placeholders, such as `EMPTY` and `ollama`."""
+_SHORTEST_INSIDE_A_WORD = 4
+"""A shorter secret, such as the key `x`, is looked for only as a whole word."""
 _SHORTEST_IN_A_REPLY = 16
 """A shorter value, such as the key `anything` or an API version's date, may be the model's own words."""
 _PORTS = {"http": 80, "https": 443}
@@ -82,7 +83,11 @@ class Endpoint:
         if not (self.key.isascii() and self.key.isprintable()):
             raise InputError(f"{self.key_variable} holds a character that no key has. Copy the key again.")
         self._login = unquote(parts.password or parts.username or "")
-        self._secrets = [self.key, self._login, *self.query.values()]
+        secrets = [self.key, self._login, *self.query.values()]
+        if self._login:  # as the Authorization header has it
+            pair = unquote(f"{parts.username}:{parts.password or ''}")
+            secrets.append(base64.b64encode(pair.encode()).decode())
+        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
 
     @property
     def local(self) -> bool:
@@ -117,12 +122,15 @@ class Endpoint:
     def without_secrets(self, text: str, shortest: int = _SHORTEST_IN_A_REPLY) -> str:
         for secret in self._secrets:
             if len(secret) >= shortest:
-                text = text.replace(secret, "[key]")
+                pattern = re.escape(secret)
+                if len(secret) < _SHORTEST_INSIDE_A_WORD:
+                    pattern = rf"(?<!\w){pattern}(?!\w)"
+                text = re.sub(pattern, "[key]", text)
         return text
 
     def quote(self, message: str) -> str:
         """A server's message as one short line. Services echo a key that they refuse, whole or in part."""
-        return " ".join(_KEY_LIKE.sub("[key]", self.without_secrets(message, _SHORTEST_SECRET)).split())[:300]
+        return " ".join(_KEY_LIKE.sub("[key]", self.without_secrets(message, shortest=1)).split())[:300]
 
 
 def _parsed(url: str) -> SplitResult | None:
