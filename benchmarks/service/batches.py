@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,14 +13,18 @@ from benchmarks.service.wire import Response, error, failure, respond
 def route(service: Service, method: str, path: str, content: bytes) -> Response:
     api, words = "anthropic" if path.startswith("/v1/messages") else "openai", path.split("/")
     step = "create" if method == "POST" else "results" if words[-1] in ("results", "content") else "poll"
+    if method == "DELETE":
+        step = "delete"
     if fault := service.batch_fault(step):
         return Response(200, b"<html>Welcome</html>") if fault == "page in 200" else failure(service, api, fault)
     if method == "POST" and len(content) > service.batch_bytes:
         return error(api, 413, "request_too_large", None, "The batch is too large.")
     if path == "/v1/files":
-        name = f"file-{len(service.files)}"
+        name = f"file-{uuid.uuid4().hex}"
         service.files[name] = content[content.index(b'{"custom_id"') : content.rindex(b"\r\n--")]
         return Response(200, {"id": name, "object": "file", "purpose": "batch"})
+    if step == "delete" and service.files.pop(words[-1], None) is not None:
+        return Response(200, {"id": words[-1], "object": "file", "deleted": True})
     if step == "create":
         return _create(service, api, json.loads(content))
     if words[-1] == "batches":
@@ -40,6 +45,7 @@ def _create(service: Service, api: str, body: dict[str, Any]) -> Response:
         return error(api, 400, "invalid_request_error", None, "Each custom_id must be unique and short.")
     name = f"batch_{len(service.batches)}"
     batch = {"id": name, "api": api, "rows": rows, "at": time.time(), "metadata": body.get("metadata")}
+    batch["input_file_id"] = body.get("input_file_id")
     service.batches[name] = batch | {"status": "failed" if service.batch_fault("queue") else "in_progress"}
     if fault := service.batch_fault("created"):
         return failure(service, api, fault)
@@ -90,6 +96,7 @@ def _describe(service: Service, batch: dict[str, Any]) -> dict[str, Any]:
         "status": batch["status"],
         "metadata": batch["metadata"],
         "errors": full if batch["status"] == "failed" else None,
+        "input_file_id": batch["input_file_id"],
         "output_file_id": name if name in service.files else None,
         "error_file_id": f"{name}-errors" if f"{name}-errors" in service.files else None,
     }

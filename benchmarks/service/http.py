@@ -46,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
         self.close_connection = self.close_connection or bool(response.missing)
 
-    do_GET = do_POST
+    do_GET = do_DELETE = do_POST
 
     def _respond(self, service: Service, path: str, content: bytes) -> wire.Response:
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")

@@ -93,7 +93,7 @@ class Service:
     batches_end: bool = True
     batch_expires_after: int | None = None
     batch_fault: Callable[[str], str | None] = lambda step: None
-    """Gets `create`, `created` (the batch exists, but its id is yet to be sent), `queue`, `poll` or `results`."""
+    """Gets `create`, `created` (before the new batch's id is sent), `queue`, `poll`, `results` or `delete`."""
 
     url: str = ""
     calls: list[Call] = field(default_factory=list)

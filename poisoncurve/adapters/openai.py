@@ -100,10 +100,11 @@ class OpenAI(Dialect):
         return {"custom_id": name, "method": "POST", "url": _ROUTE, "body": body}
 
     def start_batch(self, lines: Path, label: str) -> str:
-        with lines.open("rb") as file:
-            uploaded = self.client.files.create(file=("requests.jsonl", file), purpose="batch")
+        if label not in self.uploads:  # else an earlier attempt has uploaded it
+            with lines.open("rb") as file:
+                self.uploads[label] = self.client.files.create(file=("requests.jsonl", file), purpose="batch").id
         batch = self.client.batches.create(
-            input_file_id=uploaded.id, endpoint=_ROUTE, completion_window="24h", metadata={"poisoncurve": label}
+            input_file_id=self.uploads[label], endpoint=_ROUTE, completion_window="24h", metadata={"poisoncurve": label}
         )
         return str(batch.id)
 
@@ -119,7 +120,11 @@ class OpenAI(Dialect):
             fault = classify(400, errors[0].to_dict() if errors else "The batch failed.")
             fault.kind = "queue full" if errors and errors[0].code == "token_limit_exceeded" else fault.kind
         ended = state.status in ("completed", "failed", "expired", "cancelled")
-        return BatchState(ended, [file for file in (state.output_file_id, state.error_file_id) if file], fault)
+        results = [file for file in (state.output_file_id, state.error_file_id) if file]
+        return BatchState(ended, results, fault, [file for file in (state.input_file_id, *results) if file])
+
+    def delete_file(self, file: str) -> None:
+        self.client.files.delete(file)
 
     def batch_results(self, handle: Any) -> Iterator[tuple[str, Json | Fault]]:
         for file in handle:

@@ -100,3 +100,27 @@ def test_a_batch_that_the_service_does_not_know_is_given_up_only_the_second_time
     with pytest.raises(RunError, match="the key that submitted it"):
         ask(batch=True)
     assert ask(batch=True).complete and len(service.batches) == 1 + gone
+
+
+@pytest.mark.parametrize("step", ["none", "create", "created", "queue"])
+def test_no_file_is_left_at_the_service(step, ask, service):
+    service.batch_expires_after = 3  # so there is an error file
+    steps = []
+    fault = once(step, "server error")
+    service.batch_fault = lambda now: steps.append(now) or (fault(now) if len(steps) > 1 else None)  # after the upload
+    assert ask(batch=True).summary["calls_now"] == 4
+    assert steps.count("delete") >= 3 and not service.files
+
+
+def test_the_file_of_a_refused_batch_is_deleted(ask, service):
+    service.batch_fault = lambda step: "no credit" if step == "create" and service.files else None
+    with pytest.raises(RunError, match="no credit"):
+        ask(batch=True)
+    assert not service.files
+
+
+def test_a_file_that_cannot_be_deleted_is_named_and_costs_no_result(ask, service, capsys):
+    service.batch_fault = lambda step: "server error" if step == "delete" else None
+    assert ask("openai", {"retries": 0}, batch=True).complete
+    said = capsys.readouterr().err
+    assert len(service.files) == 2 and all(file in said for file in service.files)

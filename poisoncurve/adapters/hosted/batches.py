@@ -8,6 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -162,6 +163,8 @@ class Batches:
         except Fault as fault:
             if fault.kind not in PASSING:
                 self._withdraw(label)
+                if label in self.dialect.uploads:
+                    self._delete([self.dialect.uploads[label]])
             if fault.kind == "too long":
                 return self._shrink(batch, fault)
             raise self._stop(fault) from None
@@ -197,6 +200,7 @@ class Batches:
             return self._miss(label)
         if state.fault:
             self._withdraw(label)
+            self._delete(state.files)
             if state.fault.kind != "queue full":
                 raise self._stop(state.fault)
             self._queue_full = bool(self.pending)
@@ -219,9 +223,20 @@ class Batches:
         self.memory.set_note("unchecked", self.results)
         del self.pending[label]
         self._save()
+        self._delete(state.files)
         for failure in faults:
             self._fail(*failure)
         return True
+
+    def _delete(self, files: Sequence[str]) -> None:
+        """Takes prompts and replies off the service, once the folder needs nothing more of them."""
+        for file in files:
+            try:
+                self._patiently(partial(self.dialect.delete_file, file))
+            except Fault as fault:
+                print(
+                    f"The file {file} could not be deleted ({fault.kind}). Delete it at the service.", file=sys.stderr
+                )
 
     def _miss(self, label: str) -> bool:
         """A batch is hidden from another project's key, so a paid one is given up only when a second run misses it."""

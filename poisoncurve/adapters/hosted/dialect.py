@@ -67,6 +67,8 @@ class BatchState(NamedTuple):
     ended: bool
     handle: Any = None
     fault: Fault | None = None
+    files: Sequence[str] = ()
+    """The batch's files at the service, which hold its prompts and replies."""
 
 
 class Dialect:
@@ -94,6 +96,8 @@ class Dialect:
         """Whether the model is known to think before a reply has shown it."""
         self._threads, self._building = threading.local(), threading.Lock()
         self._clients: list[Any] = []
+        self.uploads: dict[str, str] = {}
+        """By a batch's label, the file that was uploaded for it by this command."""
 
     def body(self, request: Request, limit: int, shared: bool, stream: bool, rejected: Sequence[str]) -> Json:
         """The request's JSON, with `limit` output tokens, and with the haystack's end marked if it is `shared`."""
@@ -129,6 +133,9 @@ class Dialect:
         raise NotImplementedError
 
     def batch_results(self, handle: Any) -> Iterator[tuple[str, Json | Fault]]:
+        raise NotImplementedError
+
+    def delete_file(self, file: str) -> None:
         raise NotImplementedError
 
     def require_key(self) -> None:
