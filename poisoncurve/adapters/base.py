@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
 from pydantic import BeforeValidator, Field
 
@@ -42,6 +42,13 @@ class ModelOptions(Options):
     )
 
 
+class Cut(NamedTuple):
+    """Prompts of at least so many `tokens` do not reach the model whole. `failure` stands for their replies."""
+
+    tokens: float
+    failure: Reply
+
+
 class Model:
     """Takes requests with `submit`, and gives each one's reply from `collect`, in any order.
 
@@ -71,6 +78,8 @@ class Model:
     """Dollars per million tokens of input and output, and optionally of cache reads and cache writes."""
     meter: "Meter | None" = None
     """Prices and caps a hosted model's attempts, in place of `free` and `price`."""
+    cut: Cut | None = None
+    """The shortest length that this command has found to be cut. No trial that reaches it is scored."""
 
     def __init__(self, name: str, variant: Mapping[str, Any], window: int | None = None) -> None:
         self.name, self.variant, self.window = name, variant, window

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from poisoncurve.adapters import Model
 from poisoncurve.adapters.hosted.meter import ASK_ABOVE, Caching, CapReached, Meter
@@ -45,6 +46,19 @@ def _confirm(warning: str, way_without_a_terminal: str) -> None:
         raise InputError("Nothing was sent.")
 
 
+class _Needs(NamedTuple):
+    """What it takes to begin an item."""
+
+    by_trial: dict[Trial, float]
+    """What each unfinished trial will cost if its replies are like those so far."""
+    headroom: float
+    """What one call sets aside beyond that. With it the calls fit under the cap, if need be one after another."""
+
+    @property
+    def total(self) -> float:
+        return sum(self.by_trial.values()) + self.headroom
+
+
 class Ration:
     """Gives out trials an item at a time once money is short: it goes under every condition and arm, or under none.
 
@@ -56,7 +70,7 @@ class Ration:
         self._ledger = scheduler.ledger
         self._model = scheduler.model
         self._promised: dict[Trial, float] = {}
-        """The most that each trial that was given out could cost."""
+        """What each trial that was given out is taken to cost."""
         self._reserved = 0.0
         self._shared = False
         """Whether some haystack of the present block is asked about more than once."""
@@ -116,7 +130,7 @@ class Ration:
             if self._release_finished():
                 continue
             if not self._scheduler.open:
-                needed = sum(self._bounds(items[0]).values())
+                needed = self._needs(items[0]).total
                 raise CapReached(self._ledger.cap, f": one more item could cost ${needed:,.4f}")
             self._scheduler.collect()
 
@@ -125,12 +139,11 @@ class Ration:
         while items and not self._price_is_unseen(items[0]):
             if self._unmeasured and (places or self._scheduler.open):
                 break
-            bounds = self._bounds(items[0])
-            needed = sum(bounds.values())
-            if needed and self._reserved + needed > self._ledger.left:
+            needs = self._needs(items[0])
+            if needs.total and self._reserved + needs.total > self._ledger.left:
                 break
-            self._reserved += needed
-            self._promised.update(bounds)
+            self._reserved += sum(needs.by_trial.values())
+            self._promised.update(needs.by_trial)
             places.add(items.popleft()[0].place)
         return places
 
@@ -147,39 +160,40 @@ class Ration:
         self._reserved = sum(self._promised.values())
         return len(self._promised) < before
 
-    def _bounds(self, item: list[Trial]) -> dict[Trial, float]:
-        """The most that each unfinished trial can still cost, short of a retry. Identical requests are bought once."""
-        bounds = {}
+    def _needs(self, item: list[Trial]) -> _Needs:
+        """Retries are left out, and identical requests are bought once."""
+        meter = self._model.meter
+        # The meter's own bound before the first reply is so high that it would refuse items that fit.
+        ratio = meter.ratio if meter and self._unmeasured else None
+        by_trial = {}
+        headroom = 0.0
         counted: set[str] = set()
         for trial in item:
             request = trial.advance()
             if request is None:
                 continue
-            bounds[trial] = self._after(trial, request)
+            calls = self._calls_after(trial, request)
             key = self._model.key(request)
             if key not in counted:
                 counted.add(key)
-                bounds[trial] += self._worst(prompt_tokens(request), request.max_tokens)
-        return bounds
+                calls.append((prompt_tokens(request), request.max_tokens))
+            by_trial[trial] = 0.0
+            for tokens, max_tokens in calls:
+                ample = self._ledger.ample(tokens, max_tokens, self._shared, ratio)
+                worst = self._ledger.worst(tokens, max_tokens, self._shared, ratio)
+                by_trial[trial] += ample
+                headroom = max(headroom, worst - ample)
+        return _Needs(by_trial, headroom)
 
-    def _after(self, trial: Trial, request: Request) -> float:
-        """The most that the calls after the open `request` can cost."""
+    def _calls_after(self, trial: Trial, request: Request) -> list[tuple[int, int]]:
+        """The prompt's tokens and the `max_tokens` of each call that may follow the open `request`."""
         if request.purpose == "follow-up":
-            return 0.0
-        total = 0.0
-        if trial.calls_to_come:
-            room = trial.requests[0].max_tokens
-            tokens = later_tokens(prompt_tokens(request), request.max_tokens, trial.calls_to_come)
-            total += trial.calls_to_come * self._worst(tokens, room)
+            return []
+        tokens = later_tokens(prompt_tokens(request), request.max_tokens, trial.calls_to_come)
+        calls = [(tokens, trial.requests[0].max_tokens)] * trial.calls_to_come
         if self._scheduler.has_followed_up:  # most models never need one
-            total += self._worst(*follow_up_size(len(trial.instance.question) // 4, request.max_tokens))
-        return total
-
-    def _worst(self, tokens: int, max_tokens: int) -> float:
-        meter = self._model.meter
-        # The meter's own bound before the first reply is so high that it would refuse items that fit.
-        ratio = meter.ratio if meter and self._unmeasured else None
-        return self._ledger.worst(tokens, max_tokens, self._shared, ratio)
+            calls.append(follow_up_size(len(trial.instance.question) // 4, request.max_tokens))
+        return calls
 
 
 def _by_item(block: list[list[Trial]]) -> deque[list[Trial]]:

@@ -119,6 +119,8 @@ class _Sending:
                 self._add_stored()
             self.results.keep_complete_items(self.trials_per_item)
             return str(error)
+        if self.scheduler.model.cut:
+            self._add_stored()
         return None
 
     def _do_chores(self) -> None:
@@ -143,14 +145,18 @@ class _Sending:
                 self.results.advance = lambda: None
 
     def _add_stored(self) -> None:
-        """Finishes the trials whose replies are stored. Only an earlier run can have any beyond the blocks begun."""
+        """Finishes the trials whose replies are stored. Only an earlier run can have any beyond the blocks begun.
+
+        If some length has proved cut, finished trials are replayed too, as their replies may have come before that.
+        """
         scheduler = self.scheduler
         for unit in units(self._study, self._arms, scheduler.model, self._found):
             if not self._had_replies and unit[0].place > scheduler.furthest:
                 break
             scheduler.checkpoint()
             for trial in unit:
-                if trial.number not in self.results and not replay(trial, scheduler.model, scheduler.store):
+                settled = trial.number in self.results and not scheduler.model.cut
+                if not settled and not replay(trial, scheduler.model, scheduler.store):
                     self.results.add(trial)
 
 

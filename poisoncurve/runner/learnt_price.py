@@ -53,6 +53,10 @@ class LearntPrice:
     def known(self) -> bool:
         return bool(self._octaves)
 
+    @property
+    def highest_cost(self) -> float:
+        return max((octave.highest_cost for octave in self._octaves.values()), default=0.0)
+
     def covers(self, tokens: int) -> bool:
         """Whether a prompt of about this length, or a longer one, has been priced."""
         return self.known and tokens <= _NEARBY * self._longest_prompt

@@ -16,6 +16,8 @@ from poisoncurve.runner.learnt_price import LearntPrice, prompt_tokens
 _UNMEASURED_RATIO = 2
 """The most tokens that a model is taken to count for each of the study's, until a reply shows its price."""
 _FAILURES_BEFORE_A_PRICE = 3
+_SURPRISE = 10
+"""Calls go together only if each could cost this many times the dearest so far, and they would still fit the cap."""
 _ROUNDING = 1e-9
 """Dollars. Three calls of $0.10 fit a cap of $0.30, though their floating-point sum is higher."""
 
@@ -23,25 +25,28 @@ _ROUNDING = 1e-9
 class Ledger:
     """Every reply that a command receives is settled here.
 
-    A hosted model's meter holds the cap over its own attempts. For any other model that is not free, `admit` lets a
-    call go only if its worst cost fits beside those of the calls that are out.
+    A hosted model's meter holds the cap over its own attempts. For any other model, `admit` lets a call go only if its
+    worst cost fits beside those of the calls that are out. A model is free only until a reply reports a cost.
     """
 
     def __init__(self, model: Model, cap: float | None = None) -> None:
         self.model = model
         self.cap = math.inf if cap is None else cap
         self.free = model.meter.free if model.meter else model.free
-        self.capped = cap is not None and not self.free
         self.learnt = LearntPrice()
         self.calls = 0
-        self._holds_cap = self.capped and not model.meter
-        self._stated = prices.stated(model.price) if model.price and not model.meter else None
+        self._holds_cap = cap is not None and not model.meter
+        self._stated = prices.stated(model.price) if model.price and not (model.meter or self.free) else None
         self._usage = Usage()
         self._reported = 0.0
         self._doubtful = 0.0
         self._priced_answers = 0
         self._unpriced_answers = 0
         self._held: dict[str, float] = {}
+
+    @property
+    def capped(self) -> bool:
+        return self.cap < math.inf and not self.free
 
     @property
     def priced(self) -> bool:
@@ -81,6 +86,17 @@ class Ledger:
             bounds.append(self._stated.of(Usage(input=counted, output=max_tokens), False))
         return max(bounds)
 
+    def ample(self, tokens: int, max_tokens: int, shared: bool = False, ratio: float | None = None) -> float:
+        """The dollars for a call whose reply is like those so far. It takes the arguments of `worst`."""
+        worst = self.worst(tokens, max_tokens, shared, ratio)
+        meter = self.model.meter
+        if not meter:
+            return min(self.expected(tokens, max_tokens), worst)
+        if self.calls and not meter.lessons.output_tokens:  # a reply with no count stays counted at its worst
+            return worst
+        output = max(meter.expected(tokens, max_tokens).output, meter.lessons.longest_finished)
+        return min(meter.worst(tokens, output, shared, meter.options.batch, ratio, room=0), worst)
+
     def cost_of(self, reply: Reply) -> float | None:
         """A reply's dollars: as it reports them, or else its usage at the model's price. None if unknown."""
         if reply.cost is not None:
@@ -94,16 +110,17 @@ class Ledger:
 
     def learn(self, request: Request, reply: Reply) -> None:
         """Takes the price from a reply, new or stored."""
-        if self.model.meter or self.free:
-            return
         cost = self.cost_of(reply)
-        if cost is None or (reply.failed and cost == 0):  # a failure that was not billed shows no price
+        if self.model.meter or cost is None:
             return
+        if cost == 0 and (self.free or reply.failed):  # neither shows a price
+            return
+        self.free = False
         self.learnt.learn(request, reply, cost)
 
     def admit(self, queue: deque[Request]) -> list[Request]:
         """Takes from the front of `queue` the requests that may go now. Raises RunError if none ever can."""
-        if not self._holds_cap:
+        if not self._holds_cap or (self.free and self.calls):
             admitted = list(queue)
             queue.clear()
             return admitted
@@ -122,8 +139,12 @@ class Ledger:
         return admitted
 
     def _fits(self, worst: float) -> bool:
-        if not self.priced:  # only a call can show the price
-            return self.left > _ROUNDING
+        if self._held:
+            surprise = _SURPRISE * self.learnt.highest_cost * (len(self._held) + 1)
+            if not 0 < surprise <= self.left:  # costs of $0 bound nothing
+                return False
+        if not worst:  # only a call can show the price
+            return self.free or self.left > _ROUNDING
         return sum(self._held.values()) + worst <= self.left
 
     def settle(self, request: Request, reply: Reply) -> Reply:
@@ -144,9 +165,11 @@ class Ledger:
         return reply if cost is reply.cost else replace(reply, cost=cost)
 
     def require_costs(self, last: Reply) -> None:
-        """Refuses a cap that the replies so far, which end with `last`, give no means to keep."""
-        if not self._holds_cap:
+        """Stops a run whose replies so far, which end with `last`, have passed the cap or give no means to keep it."""
+        if not self._holds_cap or self.free:
             return
+        if self._reported > self.cap + _ROUNDING:
+            raise CapReached(self.cap, ": a call cost more than the earlier ones gave reason to expect")
         if self._unpriced_answers:
             # Once part of the run is bought, its complete items are worth keeping.
             error = RunError if self._priced_answers else InputError

@@ -73,7 +73,7 @@ def plan(study: Study, model: Model, folder: Path) -> dict[str, Any]:
         "window": model.window,
         "skipped": outlook.survey.skipped,
         "interval_width": interval_width(design.items, design.share),
-        "cost": 0.0 if model.free else None,
+        "cost": 0.0 if ledger.free and not model.meter else None,
     }
     meter = model.meter
     if meter:
@@ -81,7 +81,7 @@ def plan(study: Study, model: Model, folder: Path) -> dict[str, Any]:
     if meter and meter.price:
         found["price"] = meter.price.source
         found |= _hosted_costs(study, arms, meter, outlook, sample.expected_cost())
-    elif ledger.priced and not model.free:
+    elif ledger.priced and not ledger.free:
         found["price"] = "the costs of the stored replies" if ledger.learnt.known else "the model's stated price"
         found["cost"] = sum(ledger.expected(call.tokens, call.max_tokens) for call in calls) + sample.expected_cost()
     if "price" in found:

@@ -41,7 +41,8 @@ def replay(work: Trial | Errand, model: Model, store: Store, reply: Reply | None
     """Takes a trial as far as the stored replies go, and gives the request that it then waits on."""
     request = work.advance(reply)
     while request:
-        stored = store.get(model.key(request))
+        cut = model.cut
+        stored = cut.failure if cut and request.tokens >= cut.tokens else store.get(model.key(request))
         if stored is None:
             break
         request = work.advance(stored)
@@ -64,8 +65,8 @@ class Scheduler:
         """Called wherever the run can stop without losing a reply. It may raise."""
         self.calls = 0
         """The replies that trials and errands were given by the model, failed ones included."""
-        self.bought: set[str] = set()
-        """The keys of the replies that were stored."""
+        self.bought: dict[str, int] = {}
+        """The key of each reply that was stored, and the tokens of its prompt."""
         self.has_followed_up = False
         self.furthest = -1
         """The place of the last item that was begun."""
@@ -119,8 +120,13 @@ class Scheduler:
                 yield request, reply
 
     def close(self) -> None:
-        """Stores the replies that were on their way, however the run ends."""
-        self._keep_all(self.model.close(), wanted_only=True)
+        """Stores the replies that were on their way, however the run ends. Drops those to prompts that proved cut."""
+        try:
+            self._keep_all(self.model.close(), wanted_only=True)
+        finally:
+            cut = self.model.cut
+            if cut:
+                self.store.remove(key for key, tokens in self.bought.items() if tokens >= cut.tokens)
 
     def _advance(self, trials: Iterable[Trial | Errand], reply: Reply | None = None) -> None:
         """Takes each trial as far as the stored replies go, and queues the requests that remain."""
@@ -177,7 +183,7 @@ class Scheduler:
             self._served_name.remember(reply)
             key = self.model.key(request)
             self.store.put(key, reply)
-            self.bought.add(key)
+            self.bought[key] = request.tokens
         return reply
 
     def _watch(self, trials: Iterable[Trial | Errand], reply: Reply) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -49,6 +49,10 @@ class Store(Database):
     def put(self, key: str, reply: Reply) -> None:
         fields = vars(reply) | {"usage": reply.usage._asdict()}
         self._query("INSERT OR REPLACE INTO replies VALUES (?, ?)", key, json.dumps(fields))
+
+    def remove(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._query("DELETE FROM replies WHERE key = ?", key)
 
     def replies(self) -> Iterator[Reply]:
         """Every stored reply, one at a time."""

@@ -91,9 +91,18 @@ def test_a_server_that_counts_before_it_cuts_draws_no_curve(cut, reader, ask, se
     service.answer, service.shown, service.counts_unshown = reader, CUTS[cut], True
     run = ask(tokens="1K,3K", items=12)
     assert outcomes(run, 1000) == {"correct"}
-    assert {"truncated"} <= outcomes(run, 3000) <= {"truncated", "correct"}
-    assert ("correct" in outcomes(run, 3000)) == ("before that was found" in str(run.summary["caveats"]))
-    assert cut not in ("start", "a little") or outcomes(run, 3000) == {"truncated"}
+    assert outcomes(run, 3000) == {"truncated"}
+
+
+def test_right_answers_from_before_a_cut_was_found_are_unscored_and_asked_again(ask, service):
+    service.answer, service.counts_unshown = capable, True
+    service.shown = lambda prompt: prompt if len(service.calls) < 12 else CUTS["start"](prompt)
+    run = ask(tokens="1K,3K", items=12, concurrency=1)
+    assert (outcomes(run, 1000), outcomes(run, 3000)) == ({"correct"}, {"truncated"})
+    assert run.summary["service"]["attempts"]["4000"]["answered"] > 3 and not run.summary["caveats"]
+    service.shown = lambda prompt: prompt
+    mended = ask(tokens="1K,3K", items=12)
+    assert outcomes(mended, 3000) == {"correct"} and mended.summary["calls_now"] == 12
 
 
 def by_chance(prompt):

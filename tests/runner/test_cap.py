@@ -1,7 +1,9 @@
 """The cap and the plan for models that report their own costs: plugged-in adapters and functions."""
 
+import itertools
 import math
 import random
+import time
 import warnings
 from collections import Counter
 from contextlib import suppress
@@ -218,3 +220,32 @@ def test_retries_and_follow_ups_are_planned_and_capped(appetite, tmp_path):
     # An item's two replies are alike, so they share a follow-up.
     assert Counter(request.purpose for request in model.asked) == {"task": 24, "retry": 24, "follow-up": 12}
     assert 6 < sum(model.charges) <= planned["cost_at_most"]
+
+
+@pytest.mark.parametrize("share", [1, 6])
+@pytest.mark.parametrize(("free_calls", "cap", "spent"), [(0, 2.5, 2), (0, 0.5, 1), (3, 0.5, 1)])
+def test_a_reported_cost_cancels_free(free_calls, cap, spent, share, tmp_path):
+    model = Paid(lambda request: float(len(model.asked) > free_calls), appetite=64)
+    model.free = True
+    capped(NEEDLE, model, tmp_path, cap, share=share)
+    assert sum(model.charges) == spent  # only the call that shows a price can pass the cap
+    assert poisoncurve.plan(NEEDLE, model, tmp_path, share=share)["cost"] > 0
+
+
+def test_a_reported_cost_cancels_a_price_of_nothing(tmp_path):
+    options = {"price": 0, "concurrency": 16}
+    run = capped(NEEDLE, lambda messages: Reply("1", cost=1), tmp_path, 4, model_options=options)
+    assert run.summary["spent_now"] == 4 and len(run.rows) == 4
+
+
+@pytest.mark.parametrize(("early", "cap"), [(0.0, 2), (0.1, 5), (0.1, 9)])
+def test_few_calls_are_out_when_the_price_jumps(early, cap, tmp_path):
+    numbers = itertools.count()
+
+    def function(messages):
+        cost = early if next(numbers) < 20 else 1.0
+        time.sleep(0.005)
+        return Reply("1", cost=cost)
+
+    run = capped(NEEDLE, function, tmp_path, cap, items=24, model_options={"concurrency": 16})
+    assert 20 * early < run.summary["spent_now"] <= cap

@@ -29,6 +29,8 @@ _UNMEASURED_RATIO = 2.0
 _RATIO_MARGIN = 1.05
 _OUTPUT_MARGIN = 2
 _OVERRUN = 1.5
+_SURPRISE_TOKENS = 16_384
+"""Live calls go together only if each could overrun its limit by this much, and they would still fit the cap."""
 
 
 def rung(tokens: int) -> int:
@@ -73,8 +75,6 @@ class Lessons:
     """For each of our tokens, the most bytes in a prompt that the server gave no count of."""
     proofs: list[list[int]] = field(default_factory=list)
     """Our count and the server's, of prompts that a probe has shown to be whole."""
-    cut_found_late: bool = False
-    """A length was found to be cut after replies of that length had been passed on."""
     finds_markers: bool | None = None
     """Whether the model lists the markers in a short prompt. None until it is asked."""
 
@@ -94,6 +94,8 @@ class Meter:
         self.guessed_ratio = guessed_ratio
         self.lessons = Lessons()
         self.shortest_cached = 1024
+        self.obeys_limit = False
+        """Whether the service is documented never to write past the output limit."""
         self._local = local
         self._changed = threading.Condition()
         self.open(None)
@@ -227,7 +229,8 @@ class Meter:
         """Sets `amount` aside, if need be once other calls have settled. Raises if it can never fit."""
         with self._changed:
             self.keep_to_estimate()
-            while amount and self.used + self._held + amount > self.cap:
+            # A batch cannot wait for the calls before it, and each further round may take hours.
+            while amount and self.used + self._held + amount + (self._surprise() if wait else 0) > self.cap:
                 if not self._holders:
                     raise CapReached(self.cap, f": the next call could cost ${amount:,.4f}")
                 if not wait:
@@ -235,6 +238,12 @@ class Meter:
                 self._changed.wait()
             self.commit(amount)
             return True
+
+    def _surprise(self) -> float:
+        """The dollars to keep free if one more call joins those that are out."""
+        if self.obeys_limit or not self._holders:
+            return 0.0
+        return (self._holders + 1) * self.cost(Usage(output=_SURPRISE_TOKENS), False)
 
     def commit(self, amount: float) -> None:
         """Sets `amount` aside whatever the cap, as for a batch that an earlier run has submitted."""

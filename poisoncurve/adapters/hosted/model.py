@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from poisoncurve.adapters.base import Memory, Model
+from poisoncurve.adapters.base import Cut, Memory, Model
 from poisoncurve.adapters.hosted import prices
 from poisoncurve.adapters.hosted.adjust import SYSTEM
 from poisoncurve.adapters.hosted.batches import Batches
@@ -40,6 +40,7 @@ class HostedModel(Model):
         guess = _CLAUDE_RATIO if "claude" in name.lower() and not endpoint.local else 1.0
         self.meter = Meter(price, settings, endpoint.local, guess)
         self.meter.shortest_cached = dialect.shortest_cached
+        self.meter.obeys_limit = endpoint.official
         variant = settings.model_dump(include={"temperature", "effort", "thinking_tokens"}, exclude_defaults=True)
         super().__init__(f"{dialect.sdk}/{name}", variant, settings.window or (listed.window if listed else None))
         self.endpoint = endpoint.url
@@ -63,6 +64,10 @@ class HostedModel(Model):
     @property
     def appetite(self) -> int:  # type: ignore[override]
         return self._sender.appetite
+
+    @property
+    def cut(self) -> Cut | None:  # type: ignore[override]
+        return self._caller.truncation.cut
 
     def needs(self, request: Request) -> int:
         return request.tokens + len(request.system) // 4 + FRAME + request.max_tokens
@@ -117,10 +122,6 @@ class HostedModel(Model):
         found = []
         if self._has_unchecked():
             found.append(UNCHECKED)
-        if lessons.cut_found_late:
-            found.append(
-                "The server cuts long prompts. The few replies scored at such a length came before that was found."
-            )
         if not self.dialect.sends_temperature(lessons.rejected):
             found.append(SAMPLED)
         if SYSTEM in lessons.rejected:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from poisoncurve.adapters.base import Cut
 from poisoncurve.adapters.hosted import quizzes
 from poisoncurve.adapters.hosted.counts import FEW_WORDS, LONG_TOKENS, CountCheck
 from poisoncurve.adapters.hosted.dialect import Completion
@@ -50,11 +51,11 @@ class TruncationCheck:
         self.probe = probe
         self.counts = CountCheck(meter.lessons, trusted)
         self.reading = ReadingCheck(meter.lessons, self._ask)
+        self.cut: Cut | None = None
         self._vouched = trusted or meter.options.window is not None
         self._barred: tuple[float, Reply | None] = math.inf, None
         """The length from which prompts are not sent in this run, and the failure that says why."""
         self._unquizzed = 0
-        self._longest_passed = 0
         self._missed_the_start = False
         self._lock = threading.Lock()
 
@@ -75,12 +76,8 @@ class TruncationCheck:
             if failure:
                 return failure
             if theirs:
-                verdict = self._with_count(request, ours, done, limit, shared)
-            else:
-                verdict = self._without_count(request, done)
-            if not isinstance(verdict, Reply):
-                self._longest_passed = max(self._longest_passed, request.tokens)
-            return verdict
+                return self._with_count(request, ours, done, limit, shared)
+            return self._without_count(request, done)
 
     def _with_count(self, request: Request, ours: int, done: Completion, limit: int, shared: bool) -> Verdict:
         theirs = prompt_tokens(done.usage)
@@ -121,8 +118,6 @@ class TruncationCheck:
         return done.stop == "stop" and not quizzes.has_answer(request, done.text)
 
     def _cut_by_reading(self, request: Request) -> Reply:
-        if self._longest_passed * SAME_LENGTH >= request.tokens:
-            self.meter.lessons.cut_found_late = True
         advice = _CUT_BY_READING.format(ours=request.tokens)
         return self._fail(request, request.tokens / SAME_LENGTH, Reply("", "truncated", detail=advice))
 
@@ -130,6 +125,8 @@ class TruncationCheck:
         """Bars prompts from `length` on. A retry bars nothing, as it may be cut for its high output limit alone."""
         if request.purpose != "retry":
             self._barred = length, failure
+            if failure.stop == "truncated":
+                self.cut = Cut(length, failure)
         return failure
 
     def _recount(self, request: Request, words: int, shared: bool) -> int | None:
