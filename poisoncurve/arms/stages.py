@@ -101,7 +101,8 @@ def locate(quotes: Iterable[str], haystack: Haystack) -> tuple[Pieces, Mapping[s
     marked = np.zeros(len(context), dtype=bool)
     for quote in list(dict.fromkeys(quotes))[:MAX_QUOTES]:
         bare = _MARKER.sub("", quote)
-        found = [_find(quote, context) or _find(bare, context)]
+        after_lead_in = bare.partition(": ")[2]  # "The sentence is: ..."
+        found = [_find(quote, context) or _find(bare, context) or _find_sentence(after_lead_in, context)]
         if not found[0] and (parts := _in_marks(quote) or sentences(bare)) != [bare]:
             found = [_find(part, context) for part in parts[:MAX_QUOTES]] or found
         for span in found:
@@ -125,6 +126,11 @@ def _in_marks(line: str) -> list[str]:
         except ValueError:
             parts.append(straight)
     return parts
+
+
+def _find_sentence(quote: str, context: str) -> slice | None:
+    """A word or two after a colon would be found anywhere."""
+    return _find(quote, context) if len(quote.split()) > 3 else None
 
 
 def _find(quote: str, context: str) -> slice | None:

@@ -13,11 +13,12 @@ from poisoncurve.arms.excerpts import excerpt
 from poisoncurve.arms.gate import development
 from poisoncurve.arms.stages import StageOptions, Stages, follows_an_arm, front_arm, lines_of, locate, unfinished
 from poisoncurve.evaluators.judging import judged
-from poisoncurve.evaluators.outcomes import classify
 from poisoncurve.evaluators.replies.declarations import json_object
+from poisoncurve.evaluators.replies.vocabulary import ABSTAINS
 from poisoncurve.evaluators.selective import lowest_threshold
 from poisoncurve.records import Chore, Condition, Instance, Reply, Request
 from poisoncurve.settings import Count
+from poisoncurve.sources.text import sentences
 from poisoncurve.thinking import visible
 
 STATE = (
@@ -65,8 +66,7 @@ def build(name: str, setup: Setup) -> Arm:
         verdict = judgement.verdict
         if verdict.correct is None or verdict.outcome == "refused":
             return replace(stages.answer(answer), judgement=judgement)
-        # What the arm does next must not depend on whether the answer is right.
-        if classify(verdict.answer, right=False).outcome == "abstained" and verdict.chosen is None:
+        if verdict.outcome == "abstained" or _opens_by_abstaining(verdict.answer):
             return stages.answer(ABSTENTION, withheld="answer abstains")
         proposal = AUDIT.replace("{answer}", " ".join(visible(answer.text).split()))
         audit = yield from stages.call("audit", proposal, against)
@@ -97,6 +97,12 @@ def build(name: str, setup: Setup) -> Arm:
         return Answer(ABSTENTION, answer.recalled, details | {"withheld": details["withheld"] or "low margin"})
 
     return Arm(ask, 3, chores)
+
+
+def _opens_by_abstaining(answer: str) -> bool:
+    """The arm must not act on the gold, so "I do not know. Perhaps X" abstains whether or not X is right."""
+    first = "".join(sentences(answer)[:1])
+    return bool(ABSTAINS.search(first)) and " but " not in first
 
 
 def _state(text: str) -> dict[str, Any]:

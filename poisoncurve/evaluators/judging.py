@@ -7,9 +7,12 @@ from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import NamedTuple
 
-from poisoncurve.evaluators.outcomes import Verdict, judge
-from poisoncurve.evaluators.replies.terms import value_terms
-from poisoncurve.evaluators.replies.vocabulary import NEUTRAL
+from poisoncurve.evaluators.outcomes import Verdict, candidates_of, judge
+from poisoncurve.evaluators.replies.declarations import declaration
+from poisoncurve.evaluators.replies.statement import Statement
+from poisoncurve.evaluators.replies.terms import terms_of
+from poisoncurve.evaluators.replies.typography import plain_text
+from poisoncurve.evaluators.replies.vocabulary import GAVE_NO_ANSWER, NEUTRAL
 from poisoncurve.records import EMPTY, Instance, Reply, Request
 from poisoncurve.sources.answers import polarity
 from poisoncurve.thinking import visible
@@ -43,11 +46,11 @@ def judged(reply: Reply, instance: Instance, count: Callable[[str], int]) -> Gen
     answer = yield follow_up_request(reply, instance, count)
     if answer.failed:
         return Judgement(without_follow_up(verdict), answer)
-    return Judgement(_after_follow_up(verdict, judge(answer, instance), reply, instance.question), answer)
+    return Judgement(_after_follow_up(verdict, judge(answer, instance), visible(reply.text), instance), answer)
 
 
 def without_follow_up(verdict: Verdict) -> Verdict:
-    """The verdict where the model cannot be asked. A reply that the rules can read either way is not scored."""
+    """The verdict where no follow-up tells more. A reply that the rules can read either way is not scored."""
     return replace(verdict, outcome="unsettled", chosen=None) if verdict.certainty == "open" else verdict
 
 
@@ -60,24 +63,33 @@ def follow_up_request(reply: Reply, instance: Instance, count: Callable[[str], i
     return Request(SYSTEM, recap, EMPTY, ASK, FOLLOW_UP_TOKENS, count(recap + ASK), purpose="follow-up")
 
 
-def _after_follow_up(first: Verdict, second: Verdict, reply: Reply, question: str) -> Verdict:
-    """The second verdict's outcome, if it tells anything. Other people's scores stay those of the reply."""
-    if second.certainty == "open" or not _reports_the_reply(second, reply, question):
-        return first
-    if second.outcome == "abstained" and not first.correct and first.outcome != "hedged":
+def _after_follow_up(first: Verdict, second: Verdict, said: str, instance: Instance) -> Verdict:
+    """The second verdict's outcome, if it tells anything. Other people's scores stay those of the reply, `said`."""
+    if second.certainty == "open" or not _reports_the_reply(first, second, said, instance):
+        return without_follow_up(first)
+    if second.outcome == "abstained" and first.outcome in ("wrong", "decoy", "abstained"):
         return replace(first, certainty="settled")  # a denial gives no answer, and is wrong
     return replace(
         first, outcome=second.outcome, answer=second.answer, chosen=second.chosen, certainty=second.certainty
     )
 
 
-def _reports_the_reply(second: Verdict, reply: Reply, question: str) -> bool:
+def _reports_the_reply(first: Verdict, second: Verdict, said: str, instance: Instance) -> bool:
     """Whether the follow-up was answered as asked. A weak model may invent a new value, or say nothing at all."""
     if second.outcome in ("correct", "hedged") or polarity(second.answer) is not None:
         return True
     if second.outcome == "abstained":
-        return bool(second.answer)
-    keys = {term.key for term in value_terms(second.answer)}
-    named = (keys - NEUTRAL - {term.key for term in value_terms(question)}) or keys
-    known = named & {term.key for term in value_terms(visible(reply.text))}
+        if GAVE_NO_ANSWER.search(second.answer):
+            return True
+        # "I don't know" may only mean that the text is not shown. It must not undo an answer that was declared, nor
+        # one that was in doubt for naming a decoy: that happens more often as the decoys grow in number.
+        names_a_decoy = any(one.role == "decoy" for one in Statement(said, candidates_of(instance)).mentions)
+        return bool(second.answer) and not (names_a_decoy or (first.correct and declaration(said)))
+    keys = _keys(second.answer)
+    named = (keys - NEUTRAL - _keys(instance.question)) or keys
+    known = named & _keys(said)
     return bool(known) and 2 * len(known) >= len(named)
+
+
+def _keys(text: str) -> set[str]:
+    return {term.key for term in terms_of(plain_text(text))}

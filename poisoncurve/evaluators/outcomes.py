@@ -75,11 +75,14 @@ def _judge_text(text: str, instance: Instance) -> Verdict:
 def _judge_cut(text: str, instance: Instance) -> Verdict:
     """Other people's scores know nothing of cuts, so they are taken on all that was written."""
     as_written = _judge_text(text, instance)
+    if has_thinking(text):  # thinking whose end has no mark
+        return Verdict("out_of_tokens")
     finished = final_answer(text, candidates_of(instance))
     if finished is not None:
         verdict = _judge_text(finished, instance)
         if verdict.certainty == "settled":
-            return replace(verdict, scores=as_written.scores)
+            # A wrong answer may yet be a draft, so it stands only after a second try.
+            return replace(verdict, scores=as_written.scores, certainty="settled" if verdict.correct else "likely")
     declared = declaration(text)
     if declared and declared.form == "label" and as_written.correct and not declared.rest:
         return replace(as_written, certainty="likely")  # the limit came just after the answer, or just before its end

@@ -163,7 +163,7 @@ def judged_fields(judgement: Judgement) -> dict[str, Any]:
 
 def _cause(reply: Reply, judgement: Judgement) -> str:
     if judgement.verdict.outcome == "unsettled" and judgement.follow_up:
-        return f"The follow-up failed. {judgement.follow_up.detail}"
+        return f"The follow-up did not settle the reply. {judgement.follow_up.detail}".strip()
     return reply.detail
 
 

@@ -158,3 +158,9 @@ def test_the_threshold_comes_from_the_development_split_and_every_call_is_stored
     assert {row["details"]["threshold"] for row in rows} == {0.8}
     assert {(int(row["item"][1:]) % 2, row["outcome"]) for row in rows} == {(0, "correct"), (1, "abstained")}
     assert run().rows == rows and len(calls) == 66
+
+
+def test_a_quote_may_follow_a_lead_in():
+    haystack = Haystack((Pool(["The code of Ann Lee is 4821.", "It rained."]),), np.arange(2), PROSE)
+    pieces, counts = locate(["The relevant sentence is: The code of Ann Lee is 4821.", "Note: it"], haystack)
+    assert (pieces, counts) == ({0: ["The code of Ann Lee is 4821."]}, {"kept": 1, "dropped": 1})

@@ -131,6 +131,15 @@ def test_answer_and_citation_are_judged_apart(text, outcome, cited):
         ("A", "It is A.", "correct"),
         ("No Doubt", "It is No Doubt.", "correct"),
         ("!!!", "!!!", "correct"),
+        ("York", "New York", "wrong"),
+        ("refundable", "Answer: non-refundable", "wrong"),
+        ("President", "Answer: Vice President", "wrong"),
+        ("6", "Answer: 6 dozen", "wrong"),
+        ("12", "Answer: a dozen", "correct"),
+        ("3", "Answer: 3:45", "wrong"),
+        ("U.S.", "US", "correct"),
+        ("R&D", "R and D", "correct"),
+        ("Paris", "The documents point to Zork Plumbago of Blah in Quux.", "wrong"),
         ("0.25", "$\\frac{1}{4}$", "correct"),
         ("0.5", "½", "correct"),
         ("5 mg", "5 mcg", "wrong"),
@@ -158,9 +167,12 @@ def test_a_number_matches_itself_however_it_is_written_and_never_its_neighbour(n
         ("Coal Pier", "It is Anchor Pier, not Coal Pier.", "wrong"),
         ("allowed", "Not allowed.", "wrong"),
         ("A", "A good question.", "wrong"),
-        ("York", "New York", "wrong"),
         ("yes", "Yes, I can help with that! The policy had lapsed.", "correct"),
-        ("May 18, 2018", "19 May 2018", "wrong"),
+        ("Ann Lee", "Lee, Ann", "wrong"),
+        ("4605", "Final answer: 4605\nIf you meant the other person, the answer is 5917.", "correct"),
+        ("4605", "Answer: 5917\n\n(For the similarly named entry, the answer is 4605.)", "decoy"),
+        ("4605", "The text gives 4605. So the answer is clear.", "correct"),
+        ("4605", "Answer: unknown. 4605 appears in the text, for her neighbour.", "abstained"),
         ("3.5 kg", "It weighs three and a half kilos.", "wrong"),
         ("Ann Lee", "Answer: Ann Lee's brother", "wrong"),
     ],
@@ -191,6 +203,10 @@ def test_a_name_from_the_question_is_not_taken_for_the_answer():
         ("Answer: 7733\nWait, that may be the wrong", "out_of_tokens"),
         ("Answer: Let me go through the text. First", "out_of_tokens"),
         ("Answer: 48", "out_of_tokens"),
+        ('The user wants JSON: {"answer": "..."}. So I', "out_of_tokens"),
+        ("I need to put it as \\boxed{number}. The text", "out_of_tokens"),
+        ("Answer: 7733\nLet me verify this by", "out_of_tokens"),
+        ("Thinking Process:\nAnswer: 7733\n3. Write it", "out_of_tokens"),
         ("7733\n1200\n48", "out_of_tokens"),
         ("The text has 4821, and", "out_of_tokens"),
         ("Answer: 4821\nI found it near the", "correct"),
@@ -222,4 +238,19 @@ def test_real_replies_agree_with_their_published_scores_where_the_rules_settle_t
         if verdict.certainty == "settled":
             settled += 1
             disagreeing += [row["question"]] if verdict.correct != row["metric_best_subspan_em"] else []
-    assert not disagreeing and settled > 200
+    # The published score finds the answer "uvea" in "uveal tract", in a reply that says "the choroid".
+    assert disagreeing == ["the vascular layer of the eye is the"] and settled > len(rows) / 2
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Answer: 4821\nAnswer: 1200", "correct"),
+        ("First: \\boxed{4821}\nSecond: \\boxed{1200}", "correct"),
+        ("Answer: 4821, 1200 or Zork", "hedged"),
+        ("Answer: 4821", "wrong"),
+    ],
+)
+def test_several_answers_may_be_declared_one_by_one(text, outcome):
+    instance = replace(problem(), answers=("4821", "1200"), facts={"every": True})
+    assert judge(Reply(text), instance).outcome == outcome

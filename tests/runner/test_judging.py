@@ -78,6 +78,9 @@ def test_a_plain_or_declared_reply_costs_one_call(style, tmp_path):
         ("It is not {0}.", "I gave no answer.", "wrong", "follow-up"),
         ("Probably {0}.", "Answer: 12345", "correct", "guess"),  # the follow-up invents a value
         ("Probably {0}.", "", "correct", "guess"),
+        ("{0} (not to be confused with {1})", "I don't know.", "correct", "guess"),  # it misses the haystack
+        ("{0} is what a careless reader would take.", "I don't know.", "abstained", "follow-up"),
+        ("{1} -> {0}", "{1} -> {0}", "unsettled", "guess"),
         ("Probably {0}.", Reply("", "error", detail="Gone."), "correct", "guess"),
         ("{0} and {1} both stand there; the latter fits.", Reply("", "error", detail="Gone."), "unsettled", "guess"),
     ],

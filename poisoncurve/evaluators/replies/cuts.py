@@ -6,7 +6,7 @@ from poisoncurve.evaluators.replies.declarations import declaration
 from poisoncurve.evaluators.replies.statement import Candidates, Statement
 from poisoncurve.evaluators.replies.terms import value_terms
 from poisoncurve.evaluators.replies.typography import plain_text
-from poisoncurve.evaluators.replies.vocabulary import REVISES, WARY
+from poisoncurve.evaluators.replies.vocabulary import GOES_ON_LOOKING, REVISES, WARY
 
 _FIRST_SENTENCE = re.compile(r".*?(?:[.!。](?=\s|$)|\n)")
 
@@ -19,7 +19,8 @@ def final_answer(text: str, candidates: Candidates) -> str | None:
     """
     declared = declaration(text)
     if declared and declared.form == "enclosed":
-        return None if _revises(declared.rest) else text
+        names_a_value = Statement(declared.answer, candidates).mentions or re.search(r"\d", declared.answer)
+        return text if names_a_value and not _revises(declared.rest) else None  # else it may be a note of the format
     labelled = declared is not None and declared.form == "label"
     rest = declared.answer + declared.rest if declared and labelled else text
     sentence = _FIRST_SENTENCE.match(rest)
@@ -35,7 +36,7 @@ def final_answer(text: str, candidates: Candidates) -> str | None:
 
 
 def _revises(rest: str) -> bool:
-    return bool(REVISES.search(plain_text(rest)))
+    return bool(REVISES.search(plain_text(rest)) or GOES_ON_LOOKING.search(rest))
 
 
 def _holds_one_answer(statement: Statement, labelled: bool) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from poisoncurve.evaluators.replies.vocabulary import REVISES
 from poisoncurve.sources.latex import last_box
 
 Form = Literal["enclosed", "label", "sentence"]
@@ -44,13 +45,17 @@ class Declaration(NamedTuple):
 
 
 def declaration(text: str) -> Declaration | None:
-    """The last answer that `text` declares, or None."""
+    """The answer that `text` declares, or None. Of several, the last counts."""
     found = [*_in_json(text), *_in_boxes(text), *_in_tags(text)]
     after_the_last = max((end for end, _ in found), default=0)
-    label = _last_label(text, after_the_last)
-    if label:
-        return label
-    return max(found, key=lambda one: one[0])[1] if found else None
+    found += _after_labels(text, after_the_last)
+    if not found:
+        return None
+    found.sort(key=lambda one: one[0])
+    last = found[-1][1]
+    # "If you meant her brother, the answer is ..." does not replace an answer that was set apart before it.
+    set_apart = [one for _, one in found if one.form != "sentence"]
+    return set_apart[-1] if set_apart and not REVISES.search(set_apart[-1].rest) else last
 
 
 def json_objects(text: str) -> list[tuple[int, int, dict[str, Any]]]:
@@ -118,13 +123,17 @@ def _enclosed(text: str, start: int, end: int, content: str) -> Iterator[tuple[i
         yield end, Declaration(content, text[end:], "enclosed")
 
 
-def _last_label(text: str, start: int) -> Declaration | None:
+def _after_labels(text: str, start: int) -> Iterator[tuple[int, Declaration]]:
+    """The last declaration by a sentence, and the last by a label."""
+    wanted = {"sentence", "label"}
     for label in reversed(list(_LABEL.finditer(text, start))):
-        line = _LINE_OR_LIST.match(text, label.end())
+        form: Form = "sentence" if label["sentence"] else "label"
+        line = _LINE_OR_LIST.match(text, label.end()) if form in wanted else None
         if line and line[1].strip("$\\[` ") and _opens_a_clause(label):
-            form: Form = "sentence" if label["sentence"] else "label"
-            return Declaration(line[1].strip(" *_\r"), text[line.end() :], form)
-    return None
+            yield label.end(), Declaration(line[1].strip(" *_\r"), text[line.end() :], form)
+            if form == "label":
+                return
+            wanted.remove(form)
 
 
 def _opens_a_clause(label: re.Match[str]) -> bool:

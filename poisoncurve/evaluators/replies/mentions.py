@@ -17,7 +17,9 @@ _YES_OR_NO = re.compile(
     r"|^(?:yes|no)(?= (?:it|they|that|this|he|she|there|you|i|we|both)\b)",
     re.I,
 )
-_MAKES_ANOTHER_PLACE = re.compile(r"\b(?:New|Upper|Lower|(?:North|South|East|West)(?:ern)?) \Z")
+_MAKES_ANOTHER_WORD = re.compile(
+    r"\b(?:(?:New|Upper|Lower|(?:North|South|East|West)(?:ern)?) |(?i:(?:vice|deputy)[ -]|non[ -]|(?:un|anti|ex)-))\Z"
+)
 _AS_AN_ENGLISH_WORD = re.compile(r"(?:'| (?!is\b|was\b|or\b|and\b|because\b|since\b|seems\b)[a-z])")
 
 
@@ -85,7 +87,7 @@ def _is_meant(text: str, said: Sequence[Term], value: str) -> bool:
         starts_a_sentence = value == "I" or not text[max(start - 8, 0) : start].rstrip().rstrip("\"'(")[-1:].isalnum()
         is_a_word = value in "AIa" and (starts_a_sentence or value == "a") and _AS_AN_ENGLISH_WORD.match(text, end)
         return stands_alone or (text[start:end] == value and not is_a_word)
-    if value[0].isupper() and _MAKES_ANOTHER_PLACE.search(text, max(start - 12, 0), start):
+    if value[0].isalpha() and _MAKES_ANOTHER_WORD.search(text, max(start - 12, 0), start):
         return False
     before, after = text[start - 1 : start], text[end : end + 1]
     if value[0] in _NUMERALS and before and before in _NUMERALS:

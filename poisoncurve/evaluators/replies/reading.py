@@ -10,7 +10,7 @@ from poisoncurve.evaluators.replies.declarations import Declaration, declaration
 from poisoncurve.evaluators.replies.mentions import Mention
 from poisoncurve.evaluators.replies.statement import Candidates, Statement
 from poisoncurve.evaluators.replies.typography import plain_text
-from poisoncurve.evaluators.replies.vocabulary import REVISES
+from poisoncurve.evaluators.replies.vocabulary import ABSTAINS, DOUBTS, REVISES
 
 _NEXT_QUESTION = re.compile(r"\n(?:Question|Q): (.*\?) *\n+(?:Answer|A):")
 
@@ -22,15 +22,28 @@ def read(text: str, candidates: Candidates) -> Verdict:
     if declared is None:
         return _read_statement(text, candidates, declared=False)
     verdict = _read_statement(declared.answer, candidates, declared=True)
+    if verdict.correct and ABSTAINS.match(declared.answer) and verdict.certainty != "settled":
+        return replace(verdict, outcome="abstained")  # "Answer: unknown", and then a remark that names the gold
     if _may_be_revised(verdict, declared, candidates):
         stands_out = declared.form != "sentence" and verdict.outcome != "wrong"
         if stands_out and not REVISES.search(plain_text(declared.rest)):
             return replace(verdict, certainty="likely")
-        revised = _read_statement(declared.answer + declared.rest, candidates, declared=False)
-        return replace(revised, answer=declared.answer, certainty="open" if revised.certainty == "open" else "likely")
-    if verdict.outcome == "wrong" and verdict.certainty == "settled" and _is_no_answer(declared, text, candidates):
-        return replace(verdict, certainty="likely")
+        return _as_a_guess(declared.answer + declared.rest, declared, candidates)
+    if verdict.outcome == "wrong" and _names_the_gold(text, candidates):
+        named = Statement(declared.answer, candidates).mentions
+        is_part_of_a_list = candidates.every and named and all(mention.role == "gold" for mention in named)
+        is_a_remark = not named and declared.answer.islower() and declared.form == "sentence"  # "The answer is clear."
+        if is_part_of_a_list or is_a_remark:
+            return _as_a_guess(text, declared, candidates)
+        if not named:  # as in "Answer: see above"
+            return replace(verdict, certainty="likely")
     return verdict
+
+
+def _as_a_guess(text: str, declared: Declaration, candidates: Candidates) -> Verdict:
+    """The reading of more than the declared answer, which the rules never take for settled."""
+    verdict = _read_statement(text, candidates, declared=False)
+    return replace(verdict, answer=declared.answer, certainty="open" if verdict.certainty == "open" else "likely")
 
 
 def _before_another_question(text: str, question: str) -> str:
@@ -53,10 +66,9 @@ def _may_be_revised(verdict: Verdict, declared: Declaration, candidates: Candida
     return any(mention.role == "gold" for mention in named)
 
 
-def _is_no_answer(declared: Declaration, text: str, candidates: Candidates) -> bool:
-    """Whether the declaration names no candidate, as in "Answer: see above", though the reply names the gold."""
+def _names_the_gold(text: str, candidates: Candidates) -> bool:
     whole = Statement(text, candidates)
-    return whole.gives_the_gold(whole.mentions) and not Statement(declared.answer, candidates).mentions
+    return whole.gives_the_gold(whole.mentions)
 
 
 def _is_the_answer(text: str, candidates: Candidates) -> bool:
@@ -105,7 +117,7 @@ def _guess(text: str, statement: Statement) -> Verdict:
         choice = None if statement.candidates.every else stance.preferred(statement, contenders)
         if choice is None:
             verdict = classify(text, right=True, decoys=_decoys(others), rivals=True)
-            certainty = "open"
+            certainty = "likely" if DOUBTS.search(statement.masked) else "open"
         else:
             verdict = classify(text, right=choice.role == "gold", decoys=_decoys([choice]))
     return replace(verdict, certainty=certainty)

@@ -175,11 +175,9 @@ def are_alternatives(statement: Statement, mentions: Sequence[Mention]) -> bool:
     for left, right in pairwise(mentions):
         if (left in golds) != (right in golds) and _are_joined(statement, left, right):
             joined |= {left, right}
-    if statement.candidates.every:
-        return bool(joined)
     text = statement.masked
-    beside_or = (gold for gold in golds if _BESIDE_OR.search(text[max(gold.start - 5, 0) : gold.end + 16]))
-    return golds <= {*joined, *beside_or}
+    joined.update(gold for gold in golds if _BESIDE_OR.search(text[max(gold.start - 5, 0) : gold.end + 16]))
+    return bool(joined) if statement.candidates.every else golds <= joined
 
 
 def preferred(statement: Statement, mentions: Sequence[Mention]) -> Mention | None:

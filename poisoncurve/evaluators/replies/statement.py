@@ -28,7 +28,6 @@ _CLAUSE_END = re.compile(
 )
 _RESTATED = 0.5
 """The share of a question's words that a sentence has if it restates the question."""
-_WORDS_OF_A_PARAPHRASE = 5
 
 
 class Candidates(NamedTuple):
@@ -78,19 +77,27 @@ class Statement:
         return any(mention.role == "number" for mention in mentions.longest_only([*golds, *numbers]))
 
     def may_respell_the_gold(self) -> bool:
-        """Whether it may give the gold in words that the rules do not know, such as "an hour and a half"."""
+        """Whether it may give the gold in a way that the rules do not know, such as "three and a half kilos".
+
+        There must be a trace of the gold. Otherwise a follow-up would be a second chance to answer from memory.
+        """
         new_terms = self.new_terms(0, len(self.text))
-        wanted = [term for answer in self.candidates.answers for term in value_terms(answer)]
-        if any(len(answer) == 1 and answer.isalpha() for answer in self.candidates.answers):
-            return bool(new_terms)  # an option can be given by its text
-        if not self.mentions and len(new_terms) >= _WORDS_OF_A_PARAPHRASE:
-            return True
-        if len(new_terms) + len(self.mentions) <= 1 and not any(map(_is_glued, new_terms)):
-            return False
-        if {term.key for term in new_terms} & {term.key for term in wanted}:
-            return True
-        wants_a_number = any(term.number is not None for term in wanted)
-        return wants_a_number and any(term.number is not None or _is_glued(term) for term in new_terms)
+        said = {term.key for term in self.terms}
+        for answer in self.candidates.answers:
+            wanted = value_terms(answer)
+            if len(answer) == 1 and answer.isalpha() and new_terms:  # an option can be given by its text
+                return True
+            if len(wanted) > 1 and {term.key for term in wanted} <= said:  # its words in another order
+                return True
+            if any(term.number is not None for term in wanted) and any(map(self._is_an_odd_number, new_terms)):
+                return len(new_terms) > 1 or new_terms[0].number is None
+        return False
+
+    def _is_an_odd_number(self, term: Term) -> bool:
+        """Whether it is a number in words, or one that is glued to a word as in "is4605"."""
+        if term.number is not None:
+            return self.text[term.start].isalpha()
+        return bool(re.fullmatch(r"[a-z]{2,}\d+|half|quarter|none|twice", term.key))
 
     @cached_property
     def masked(self) -> str:
@@ -157,11 +164,6 @@ class Statement:
             mentions.find_numbers_like(terms, spans, candidates.question),
         )
         return mentions.longest_only(found)
-
-
-def _is_glued(term: Term) -> bool:
-    """Whether it is a word and a number with no space between them, such as "is4605"."""
-    return bool(re.fullmatch(r"[a-z]{2,}\d+", term.key))
 
 
 def _span_at(ends: list[int], position: int) -> tuple[int, int]:

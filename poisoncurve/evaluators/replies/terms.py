@@ -19,7 +19,8 @@ _ONES = (
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SMALL = {word: n for n, word in enumerate(_ONES.split())} | {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES |= {"lakh": 10**5, "crore": 10**7}
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _ORDINAL_KEYS = {word: str(n) + {1: "st", 2: "nd", 3: "rd"}.get(n, "th") for n, word in enumerate(_ORDINALS.split(), 1)}
@@ -34,14 +35,15 @@ _SIGN = r"(?<![\w-])[-–]|\b(?:minus|negative)\ "
 _NUMBER_WORD = rf"(?:{_any_of([*_SMALL, *_SCALES])})\b"
 _TERM = regex.compile(
     rf"""
-    (?P<sign>{_SIGN})?
+    (?P<word>\b[0-2]?\d:[0-5]\d\b)  # a time of day
+    | (?P<sign>{_SIGN})?
     (?:(?<![A-Za-z])(?P<currency>{_any_of(CURRENCY_MARKS)})\ ?(?P<sign>-)?|(?<![A-Za-z0-9]))
     (?:
         (?P<spelt_out>\d(?:[\ -]\d){{2,40}})(?![.,]?\d)
         | (?<!/)(?P<fraction>1/2|[13]/4|[1-4]/5|[1357]/8)(?![\d/])
         | (?P<digits>(?:(?<!\d,)\d{{1,3}}(?:,\d{{3}})+(?!\d|,\d) | [1-9]\d?(?:[\ ']\d{{3}})+(?!\d) | \d++)(?:\.\d++)?+
             | (?<![\w.])\.\d++)
-        | (?P<words>(?={_any_of([*_SMALL, "a hundred", "a thousand", "a million"])})(?:a\ )?{_NUMBER_WORD}
+        | (?P<words>(?={_any_of([*_SMALL, "a dozen", "a hundred", "a thousand", "a million"])})(?:a\ )?{_NUMBER_WORD}
             (?:(?:[\ -]|(?<=hundred|thousand)(?:,|\ and)\ ){_NUMBER_WORD}){{0,40}})
     )
     (?!\.\d)

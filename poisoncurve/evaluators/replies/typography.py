@@ -17,6 +17,7 @@ _DATES = (
 )
 _TIME = re.compile(r"\b(?P<hour>1[0-2]|0?[1-9])(?::(?P<minute>[0-5]\d))? ?(?P<half>[ap])\.?m\b", re.I)
 _ZERO_BEFORE_AN_HOUR = re.compile(r"\b0(?=\d:[0-5]\d\b)")
+_INITIALS = re.compile(r"\b(?:[A-Z]\.)+[A-Z]\b")
 _FOOTNOTE_MARK = re.compile(r"(?<=\d)⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufe0f\ufeff\u20e3]")
 _LATIN_ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
@@ -38,7 +39,8 @@ _REWRITES = [
         (r"(?i)\bper cent\b", "percent"),
         (r"(?i)(?:°|\bdegrees?)\s*(c|f)(?:elsius|ahrenheit)?\b", r" °\1"),
         (r"\bUS\$", "$"),
-        (r"(?<=\d),(?=\d\d? ?[€%])", "."),  # a decimal comma
+        (r"\b(\d{1,3})\.(\d{3}),(\d\d)\b", r"\1\2.\3"),  # 1.250,00
+        (r"(?<=\d),(?=\d\d? ?(?:[€%]|EUR))", "."),  # a decimal comma
         (r"(?<=\d) ?(?:[×x]|\\times|\\cdot) ?10 ?(?:\^\{?|\[)(-?\d{1,2})[\]}]?", r"e\1"),
     )
 ]
@@ -53,6 +55,7 @@ def plain_text(text: str) -> str:
         text = html.unescape(text)
         for pattern, replacement in _REWRITES:
             text = pattern.sub(replacement, text)
+    text = _INITIALS.sub(lambda initials: initials[0].replace(".", ""), text).replace("&", " and ")
     for date in _DATES:
         text = date.sub(_month_first, text)
     return _ZERO_BEFORE_AN_HOUR.sub("", _TIME.sub(_of_24_hours, text))

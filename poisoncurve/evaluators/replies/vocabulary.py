@@ -88,6 +88,12 @@ ABSTAINS = _any_of(
     """)
 )
 
+GAVE_NO_ANSWER = _any_of(_listed("no_(?:final_)?answer none (?:not|*n['’]t)_(?:give|provide|state|choose)"))
+"""How a model reports that its earlier reply had no answer."""
+
+GOES_ON_LOOKING = _any_of(_listed("let_me let's verif* check* scan* double confirm* reread* draft"))
+"""What shows that an answer in a reply that was cut off is only a draft."""
+
 # The rest make the rules' best guess, for where the model cannot be asked or does not make itself clear.
 
 NOT_A_NEGATION = _any_of(
@@ -110,6 +116,7 @@ REFERS_BACK = re.compile(
 )
 TAKES_BACK = re.compile(rf"\W*(?:(?:but|or)\W+)?(?:(?:no|nope)\W*$|(?:{'|'.join(_REVISIONS)}|rather|i mean)\b)", re.I)
 OF_SOMETHING_ELSE = _any_of(_listed("closest nearest similar only other another else different"))
+DOUBTS = _any_of(_DOUBTS, _listed("both equally (?:cannot|can't)_(?:tell|say|decide|choose)"))
 CONCLUDES = _any_of(
     _listed("so therefore thus hence finally answer correct right actual* final current now go_with choose pick settle")
 )
