@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from poisoncurve.evaluators.cells import Trial, condition_key
 from poisoncurve.evaluators.intervals import Floats
+from poisoncurve.evaluators.pairing import MIN_COVERAGE
+from poisoncurve.evaluators.summary import SIZES
 from poisoncurve.records import ANSWERED, FAILED, UNANSWERED, Condition
 
 # The outcomes that each count is of. Giving no answer, as by running out of tokens, is scored as wrong.
@@ -48,11 +50,19 @@ class Sheet:
         return wider
 
     def reaches(self, key: str) -> bool:
-        """Whether a condition is one of this model's: neither skipped nor mostly beyond a window that was unknown."""
+        """Whether a condition is one of this model's: neither skipped nor beyond a window that was unknown.
+
+        A model that answers a real share of any condition this long has the room for it, whatever it refused.
+        """
         if key not in self.conditions:
             return self.stopped and key not in self.skipped
         column = list(self.conditions).index(key)
-        return bool(2 * self.grid["over"][:, column].sum() <= self.grid["trials"][:, column].sum())
+        if 2 * self.grid["over"][:, column].sum() <= self.grid["trials"][:, column].sum():
+            return True
+        as_long = [_is_as_long(other, self.conditions[key]) for other in self.conditions.values()]
+        scored = self.grid["scored"][:, as_long].sum(axis=0)
+        trials = self.grid["trials"][:, as_long].sum(axis=0)
+        return bool((scored > (1 - MIN_COVERAGE) * trials).any())
 
     def expected(self, grid: Mapping[str, Floats], columns: NDArray[np.bool_]) -> float:
         """The trials that some conditions should have, sent or not."""
@@ -73,6 +83,10 @@ class Sheet:
         b = other.instances[theirs][:, [list(other.conditions).index(key) for key in keys]]
         both = (a != 0) & (b != 0)
         return bool(both.any() and (a == b)[both].all())
+
+
+def _is_as_long(condition: Condition, other: Condition) -> bool:
+    return all(condition.get(size, 0) >= other[size] for size in SIZES if size in other)
 
 
 def sheet_of(trials: Sequence[Trial], planned: int, skipped: Iterable[Condition] = (), stopped: bool = False) -> Sheet:

@@ -137,3 +137,13 @@ def test_no_figure_gains_from_unanswered_trials_whatever_they_would_have_been(mi
 def test_a_run_that_stopped_just_short_gains_nothing_from_the_items_it_lacks():
     stopped, twin = standings([sheet(scoring(96, 96, 96), sent=96), sheet(scoring(96, 96, 96))])["entries"]
     assert stopped["area"]["value"] == pytest.approx(twin["area"]["value"])
+
+
+@pytest.mark.parametrize("miss", ["too_long", "truncated"])
+@pytest.mark.parametrize("misses", [(0, 0, 59), (0, 0, 90), (0, 100, 0)])
+def test_a_rung_that_a_model_has_room_for_is_not_dropped_for_its_refusals(miss, misses):
+    table = standings([sheet(failing(misses, miss)), sheet(failing(misses, "wrong")), sheet(scoring(95, 95, 95))])
+    refusing, twin, good = table["entries"]
+    assert table["rungs"] == list(LADDER)
+    assert (refusing["rank"], refusing["area"], good["rank"]) == (None, None, 1)
+    assert refusing["effective_length"]["value"] == twin["effective_length"]["value"] < 8000
