@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from poisoncurve.errors import InputError, unknown
-from poisoncurve.thousands import refuse_thousands
+from poisoncurve.thousands import refuse_dotted, refuse_thousands
 
 NULLS = ("", "null", "Null", "NULL", "~")
 
@@ -38,12 +38,15 @@ def validate(model: type[T], values: Mapping[str, Any], what: str = "setting") -
     if model.model_config["extra"] == "forbid":
         refuse_unknown(values, model.model_fields, what)
     try:
-        return model(**{key: None if _unset(model, key, value) else value for key, value in values.items()})
+        settings = model(**{key: None if _unset(model, key, value) else value for key, value in values.items()})
     except ValidationError as error:
         key = error.errors()[0]["loc"][:1]
         reasons = dict.fromkeys(e["msg"].removeprefix("Value error, ") for e in error.errors() if e["loc"][:1] == key)
         where = f"Bad {what} {key[0]}={str(values.get(str(key[0]), ''))[:60]!r}: " if key else ""
         raise InputError(where + "; or ".join(reasons).rstrip(".") + ".") from None
+    for key, read in settings:
+        refuse_dotted(key, values.get(key), read)
+    return settings
 
 
 def _unset(model: type[Options], key: str, value: Any) -> bool:

@@ -1,13 +1,15 @@
-"""Tells a list such as 5,100 from a number with thousands separators, such as 262,144."""
+"""Tells a list such as 5,100 from a number with thousands separators, such as 262,144 or 128.000."""
 
 import re
 from itertools import pairwise
+from typing import Any
 
 from poisoncurve.errors import InputError
 
 _GROUPED = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})+(?![\w.])")
 _FIRST_NUMBER = re.compile(r"(?<![\w.])(?:\d,\d{3}|\d{1,3}),\d{3}(?![\w.])")
 _LEADING_ZERO = re.compile(r"\d,\s*0\d\d(?![\w.])")
+_DOTTED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.000\s*")
 _WIDEST_STEP = 50
 _FEWEST_TOKENS = 100
 
@@ -24,6 +26,17 @@ def refuse_thousands(key: str, text: str) -> None:
     if not _LEADING_ZERO.search(text):
         advice += f" For a list put a space after each comma: '{re.sub(r', *', ', ', shown)}'."
     raise InputError(f"{key}={shown} is ambiguous: a comma makes a list. {advice}")
+
+
+def refuse_dotted(key: str, given: Any, read: Any) -> None:
+    """Refuses a value that was `given` as text like 128.000, and `read` as the whole number 128. Both may be lists."""
+    if isinstance(given, list | tuple) and isinstance(read, list | tuple):
+        for text, number in zip(given, read, strict=False):
+            refuse_dotted(key, text, number)
+    elif isinstance(read, int) and isinstance(given, str) and _DOTTED.fullmatch(given):
+        raise InputError(
+            f"{key}={given.strip()} is ambiguous: the point may mark thousands. Write {read}000 or {read}."
+        )
 
 
 def _runs(text: str) -> list[list[int]]:

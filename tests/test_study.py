@@ -65,3 +65,14 @@ def test_a_split_may_end_short_only_on_request():
     assert len(list(task.instances(task.conditions[0], items=50, at_most=True))) == 10
     with pytest.raises(InputError, match="too few questions"):
         list(task.instances(task.conditions[0], items=50))
+
+
+@pytest.mark.parametrize("setting", ["items=1.000", "tokens=128.000", "tokens=4.000, 8.000", "decoys=2.000"])
+def test_a_point_that_may_mark_thousands_is_refused_in_a_whole_number(setting):
+    with pytest.raises(InputError, match="the point may mark thousands"):
+        load_study("quick", dict([setting.split("=")]))
+
+
+def test_a_point_in_a_fraction_stays_a_point():
+    study = load_study("quick", {"decoys": "0.250", "position": "1.000", "tokens": "1.000K"}).resolved()
+    assert (study["decoys"], study["position"], study["tokens"]) == (0.25, 1, 1000)
