@@ -9,6 +9,8 @@ from poisoncurve.evaluators.cells import Trial, cells_of
 from poisoncurve.evaluators.pairing import Pairing, pair
 from poisoncurve.reporting import privacy, wording
 from poisoncurve.runner.folder import STUDY, Run, load
+from poisoncurve.settings import NULLS
+from poisoncurve.study import wording_of
 
 RunOrFolder = Run | str | Path
 Redaction = Callable[[Mapping[str, Any]], Mapping[str, Any]]
@@ -57,6 +59,7 @@ def study_differences(a: Mapping[str, Any], b: Mapping[str, Any], redact: Redact
         text = "unset" if value in (None, "null") else ",".join(map(str, value)) if isinstance(value, list) else value
         return " ".join(str(text).split())[:_MAX_VALUE]
 
+    a, b = _with_wordings([a, b])
     keys = differing([a, b])
     if not keys:
         return ""
@@ -69,6 +72,22 @@ def study_differences(a: Mapping[str, Any], b: Mapping[str, Any], redact: Redact
         else:
             found.append(f"{key} is {shown(ours.get(key))} against {shown(theirs.get(key))}")
     return "; ".join(found)
+
+
+def _with_wordings(studies: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The studies with the `wording` that each was asked in. Beside a prompt of the user's own, it means nothing."""
+    has_own_prompt = any(keys.get("prompt") not in (None, *NULLS) for keys in studies)
+    versions = [None if has_own_prompt else wording_of(keys) for keys in studies]
+    return [{**keys, "wording": version and str(version)} for keys, version in zip(studies, versions, strict=True)]
+
+
+def wording_remedy(a: Run, b: Run) -> str | None:
+    """How to bring two runs to one version of the built-in prompt, as a sentence. None if that is not what differs."""
+    ours, theirs = (keys["wording"] for keys in _with_wordings([study_keys(a), study_keys(b)]))
+    if not ours or not theirs or ours == theirs:
+        return None
+    later = a if ours > theirs else b
+    return f"Run the study of {later.folder} again with --set wording={min(ours, theirs)}."
 
 
 def why_apart(a: Run, b: Run, redact: Redaction = privacy.portable_keys) -> str:
@@ -88,7 +107,7 @@ def paired(a: Run, b: Run) -> Pairing:
     if not (pairing := pair(a.rows, b.rows)).a:
         raise InputError(
             f"{a.folder} and {b.folder} have no trial on an identical instance: {why_apart(a, b)}.\n"
-            f"Run both from one study, such as {b.folder / STUDY}."
+            + (wording_remedy(a, b) or f"Run both from one study, such as {b.folder / STUDY}.")
         )
     return pairing
 

@@ -5,7 +5,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 import poisoncurve
-from poisoncurve.reporting import report
+from poisoncurve.reporting import report, sides
 from tests.reporting.runs import HOSTILE, edited, scripted, simulate
 
 
@@ -129,3 +129,9 @@ def test_its_own_earlier_output_is_replaced_with_no_stale_figure(runs, tmp_path)
     poisoncurve.compare(failed, runs[1], out=tmp_path)
     assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["compare.html", "compare.json", "notes.txt"]
     assert "no pair was answered" in (tmp_path / "compare.html").read_text()
+
+
+def test_the_wording_is_no_difference_beside_a_prompt_of_ones_own():
+    new = {"prompt": "{context} {question}", "wording": "2"}
+    assert sides.study_differences(new, {"prompt": new["prompt"]}) == ""
+    assert sides.study_differences(new | {"prompt": "null"}, {"prompt": "null"}) == "wording is 2 against 1"

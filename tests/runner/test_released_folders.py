@@ -103,7 +103,7 @@ def test_a_baseline_is_scored_again_before_it_is_compared(old, cli, service, tmp
 def test_a_new_folder_says_how_to_match_an_old_baseline(old, cli):
     again("sim/a", "new")
     refused = cli("check", "new", "--baseline", "simulated")
-    assert refused.status == 2 and "wording" in refused.err
+    assert refused.status == 2 and "wording is 2 against 1" in refused.err and "--set wording=1" in refused.err
     again("sim/b", "matched", wording=1)
     assert cli("check", "matched", "--baseline", "simulated").status != 2
 
