@@ -25,6 +25,7 @@ from poisoncurve.records import Condition
 
 LENGTH_MARGINS = 3
 """The margin at one length, in margins of the mean. One length has fewer trials, and so more noise, than all."""
+_STRAY_FAILURES = 2
 
 
 class Part(NamedTuple):
@@ -71,6 +72,20 @@ def parts_of(trials: Sequence[Trial]) -> list[Part]:
             if len(rows) < len(trials):
                 parts.setdefault(tuple(rows), Part(arm, dict(levels), np.array(rows), guarded))
     return list(parts.values())
+
+
+def under_floor(scores: PairedScores, parts: Sequence[Part], floor: float) -> list[Part]:
+    """The guarded parts in which less than the share `floor` of the pairs have both scores.
+
+    A trial or two is a large share of a small part, and hides little. So many are let go, unless they are all it has.
+    """
+    found = []
+    for part in parts:
+        scored = scores.at(part.rows).scored
+        is_stray = scored.any() and np.count_nonzero(~scored) <= _STRAY_FAILURES
+        if part.guarded and scored.mean() < floor and not is_stray:
+            found.append(part)
+    return found
 
 
 def rule(scores: PairedScores, parts: Sequence[Part], margin: float, length_margin: float) -> Ruling:

@@ -9,19 +9,20 @@ import numpy as np
 
 from poisoncurve.errors import InputError, unknown
 from poisoncurve.evaluators.cells import Trial, condition_key
-from poisoncurve.evaluators.guards import LENGTH_MARGINS, Finding, parts_of, rule
+from poisoncurve.evaluators.guards import LENGTH_MARGINS, Finding, Part, parts_of, rule, under_floor
 from poisoncurve.evaluators.noninferiority import MARGIN
 from poisoncurve.evaluators.pairing import MIN_COVERAGE, PairedScores, Pairing, is_control, strict, tested_arms
 from poisoncurve.records import FAILED
 from poisoncurve.reporting import privacy, sides, wording
 from poisoncurve.reporting.caveats import caveats
-from poisoncurve.reporting.check_result import BEYOND_WINDOW, LOST_ANSWERS, NOT_IN_STUDY, UNSENT, Check, Place
+from poisoncurve.reporting.check_result import BEYOND_WINDOW, LOST_ANSWERS, NOT_IN_STUDY, UNSENT, Check, Hole, Place
 from poisoncurve.reporting.content import Table
 from poisoncurve.reporting.freshness import refuse_same_replies, same_trials
 from poisoncurve.reporting.redaction import redacted
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.rescore import rescored
 
+_SIDES = ("the run", "the baseline")
 _MAX_CELLS = 60
 _MAX_LOST = 10
 _MAX_CHARACTERS = 200
@@ -61,21 +62,23 @@ def check(
     scores = PairedScores.of([*map(strict, pairing.a), *[None] * len(absent)], [*map(strict, trials)], trials)
     coverage = float(scores.scored.mean())
     arms = list(dict.fromkeys(trial["arm"] for trial in trials))
+    parts = parts_of(trials)
+    holes = [_hole(part, scores, arms) for part in under_floor(scores, parts, min_coverage)]
+    damaged = [side for side, one in zip(_SIDES, stored, strict=True) if one.partial]
 
     verdict = "incomplete"
     decision = None
     places = []
     if coverage:
-        ruling = rule(scores, parts_of(trials), margin, length_margin)
+        ruling = rule(scores, parts, margin, length_margin)
         needed = ruling.items_needed and _study_items(ruling.items_needed, ours)
         decision = ruling.mean._replace(items_needed=needed)
         places = [_place(finding, arms) for finding in ruling.findings]
         has_every_length = all(place.decision for place in places if place.guarded)
-        is_damaged = any(one.partial for one in stored)
-        if coverage >= min_coverage and has_every_length and not absent and not is_damaged:
+        if coverage >= min_coverage and has_every_length and not (absent or holes or damaged):
             verdict = ruling.verdict
 
-    notes = sides.notes(ours, theirs, pairing, ["the run", "the baseline"], privacy.public_keys)
+    notes = sides.notes(ours, theirs, pairing, _SIDES, privacy.public_keys)
     if same_trials(*private):
         notes.append("The replies are identical: the model repeats itself exactly, or one run is the other's copy.")
     details = {"By condition": _by_condition(ours, pairing.a, scores)}
@@ -99,6 +102,8 @@ def check(
         places=places,
         arms=arms,
         gaps=dict(_failed(pairing) + Counter(cause for _, cause in absent)),
+        holes=holes,
+        damaged=damaged,
         unanswered=sum(trial["correct"] is None and trial["outcome"] not in FAILED for trial in pairing.a + pairing.b),
         notes=notes,
         caveats={"run": caveats(public[0]), "baseline": caveats(public[1])},
@@ -132,7 +137,8 @@ def _paired(run: Run, baseline: Run) -> Pairing:
     if pairing.changed:
         raise InputError(
             f"{wording.count(len(pairing.changed), 'trial')} of the baseline are on other instances than the run's: "
-            f"{sides.why_apart(run, baseline, privacy.public_keys)}.\nRun the baseline's model on this study again."
+            f"{sides.why_apart(run, baseline, privacy.public_keys)}.\n"
+            + (sides.wording_remedy(run, baseline) or "Run the baseline's model on this study again.")
         )
     ours, theirs = pairing.a[0]["arm"], pairing.b[0]["arm"]
     if ours != theirs and (is_control(ours) or is_control(theirs)):
@@ -166,8 +172,17 @@ def _absent(run: Run, pairing: Pairing) -> list[tuple[Trial, str]]:
 
 def _place(finding: Finding, arms: Sequence[str]) -> Place:
     part = finding.part
-    name = wording.place(part.condition, part.condition, part.arm if len(arms) > 1 else None)
-    return Place(name, part.arm, part.condition, part.guarded, finding.decision)
+    return Place(_name(part, arms), part.arm, part.condition, part.guarded, finding.decision)
+
+
+def _hole(part: Part, scores: PairedScores, arms: Sequence[str]) -> Hole:
+    own = scores.at(part.rows)
+    lacking = [side for side, values in zip(_SIDES, (own.a, own.b), strict=True) if np.isnan(values).any()]
+    return Hole(_name(part, arms), float(own.scored.mean()), lacking)
+
+
+def _name(part: Part, arms: Sequence[str]) -> str:
+    return wording.place(part.condition, part.condition, part.arm if len(arms) > 1 else None)
 
 
 def _study_items(needed: int, run: Run) -> int:

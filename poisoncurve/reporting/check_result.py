@@ -19,7 +19,7 @@ NOT_IN_STUDY = "not in the run's study"
 
 _OWN_FIELDS = (
     *("verdict", "run", "baseline", "margin", "length_margin", "coverage", "min_coverage", "partial"),
-    *("arm", "where", "gaps", "notes", "caveats"),
+    *("arm", "where", "gaps", "damaged", "notes", "caveats"),
 )
 
 
@@ -38,6 +38,14 @@ class Place(NamedTuple):
     @property
     def verdict(self) -> str:
         return self.decision.verdict if self.decision else "incomplete"
+
+
+class Hole(NamedTuple):
+    """A guarded place whose `coverage` is under the floor. `lacking` names the runs that miss scores there."""
+
+    where: str
+    coverage: float
+    lacking: list[str]
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,9 @@ class Check:
     places: list[Place]
     arms: list[str]
     gaps: dict[str, int]
+    holes: list[Hole]
+    damaged: list[str]
+    """Those of the two runs that could be read only in part."""
     unanswered: int
     """The paired trials, of either side, that count as wrong since the model gave no answer."""
     notes: list[str]
@@ -106,9 +117,10 @@ class Check:
     def json(self) -> str:
         data = {"format": FORMAT, **_figures(self.decision), "quantity": self._quantity()}
         data |= {name: getattr(self, name) for name in _OWN_FIELDS}
+        data["holes"] = [hole._asdict() for hole in self.holes]
         data["places"] = [
             {"where": place.name, "arm": place.arm, "condition": dict(place.condition), **_figures(place.decision)}
-            | {"verdict": place.verdict}
+            | {"verdict": self._verdict_at(place)}
             for place in self.places
             if place.guarded or place.verdict == "regressed"
         ]
@@ -117,25 +129,39 @@ class Check:
             data["lost_answers"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
         return formats.as_json(data)
 
+    def _verdict_at(self, place: Place) -> str:
+        """A place does not pass on the strength of too few of its trials."""
+        is_hole = any(hole.where == place.name for hole in self.holes)
+        return "incomplete" if is_hole and place.verdict != "regressed" else place.verdict
+
     def _failing(self) -> list[Place]:
         """The places that regressed, or failing that the guarded ones that did not pass."""
         regressed = [place for place in self.places if place.verdict == "regressed"]
         if regressed or self.verdict == "regressed":
             return regressed
-        return [place for place in self.places if place.guarded and place.verdict != "passed"]
+        return [place for place in self.places if place.guarded and self._verdict_at(place) != "passed"]
 
     def _remarks(self) -> list[str]:
         caveats = [f"The {side}: {caveat}" for side, found in self.caveats.items() for caveat in found]
         return [*self.notes, *caveats]
 
     def _on_coverage(self) -> str:
-        share = f"{floor(self.coverage * 1000 + 1e-9) / 10:g}% of the trials have a score in both runs"
+        share = f"{_percent(self.coverage)} of the trials have a score in both runs"
         causes = "; ".join(f"{number:,} {cause}" for cause, number in self.gaps.items())
         missing = f" Missing: {causes}." if causes else ""
         if self.verdict != "incomplete":
             return f"Coverage{' of the part checked' if self.partial else ''}: {share}.{missing}"
+        if self.damaged:
+            return (
+                f"Incomplete: {' and '.join(self.damaged)} could be read only in part, from damaged files. "
+                f"Of what was read, {share}.{missing} Restore the files, or run the study again."
+            )
+        under = f"under the floor of {self.min_coverage * 100:g}%"
         if self.coverage < self.min_coverage:
-            share += f", under the floor of {self.min_coverage * 100:g}%"
+            share += f", {under}"
+        if self.holes:
+            places = [f"{hole.where} ({_percent(hole.coverage)})" for hole in self.holes]
+            share += f". The share is {under} for {sides.listed(places)}"
         unscored = [place.name for place in self.places if place.guarded and not place.decision]
         if unscored:
             missing += f" The run has no score for {sides.listed(unscored)}."
@@ -217,7 +243,15 @@ class Check:
             return "Mend the window; or, if it is meant to be that short, run both models with one -M window."
         if NOT_IN_STUDY in self.gaps:
             return "Run the baseline's whole study, or add --partial to check this part alone."
+        lacking = dict.fromkeys(side for hole in self.holes for side in hole.lacking)
+        if lacking:
+            return f"Repeat {' and '.join(lacking)}, with the same --out as before, to send what is missing."
         return "Run the study again to send what is missing."
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a share under the floor never reads as the floor."""
+    return f"{floor(share * 1000 + 1e-9) / 10:g}%"
 
 
 def _change(decision: Decision) -> str:

@@ -1,6 +1,5 @@
 """Refuses to check a run against its own replies, which could only pass."""
 
-import filecmp
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,23 +9,20 @@ from poisoncurve.evaluators.pairing import pair
 from poisoncurve.records import FAILED
 from poisoncurve.reporting import wording
 from poisoncurve.runner.folder import SUMMARY, TRIALS, Run
-from poisoncurve.runner.store import Store
 
 _REMEDY = "Run the study into a new --out, so that the model is asked again."
+# These models' replies are stored under their weights and settings, so a changed model reuses none of them.
+_KNOWN_WEIGHTS = ("hf/", "sim/")
 
 
 def refuse_same_replies(run: Run, baseline: Run) -> None:
     """Takes both runs as they were stored, and raises InputError if they are not two separate measurements."""
-    if same_trials(run, baseline) and (_same_files(run, baseline) or _same_store(run, baseline)):
+    if _same_command(run, baseline) or (same_trials(run, baseline) and _same_files(run, baseline)):
         raise InputError(f"{run.folder} is its own baseline, or a copy of it, so it could not fail. {_REMEDY}")
-    if not (_is_served(run) and _is_served(baseline)):
-        return
-    pairing = pair(run.rows, baseline.rows)
-    pairs = [(ours, theirs) for ours, theirs in zip(pairing.a, pairing.b, strict=True) if _has_reply(ours, theirs)]
-    shared = sum(_same_time(ours, theirs) for ours, theirs in pairs) or _shared_undated(run, baseline, pairs)
+    shared = _shared(run, baseline)
     if shared:
         raise InputError(
-            f"{run.folder} and {baseline.folder} have the same stored reply in {wording.count(shared, 'trial')}, "
+            f"{run.folder} and {baseline.folder} have the same stored {shared}, "
             f"which cannot show that the model changed. {_REMEDY}"
         )
 
@@ -57,12 +53,28 @@ def _same_files(run: Run, baseline: Run) -> bool:
     return True
 
 
-def _same_store(run: Run, baseline: Run) -> bool:
-    """Whether one store is a copy of the other. It dates every model's replies, so two runs' stores always differ."""
-    ours = run.folder / Store.file
-    theirs = baseline.folder / Store.file
-    is_dated = run.summary["format"] > 1 and run.summary["calls_now"] > 0
-    return is_dated and ours.is_file() and theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)
+def _same_command(run: Run, baseline: Run) -> bool:
+    written = run.summary.get("written")
+    return written is not None and written == baseline.summary.get("written")
+
+
+def _shared(run: Run, baseline: Run) -> str | None:
+    """The stored replies that both runs rest on, in words, if there are any and the model could have changed since."""
+    if _is_served(run) and _is_served(baseline):
+        pairs = _replied_pairs(run, baseline)
+        count = sum(_same_time(ours, theirs) for ours, theirs in pairs) or _shared_undated(run, baseline, pairs)
+        return f"reply in {wording.count(count, 'trial')}" if count else None
+    if run.label != baseline.label or run.label.startswith(_KNOWN_WEIGHTS):
+        return None
+    if set(run.summary.get("stamps", ())) & set(baseline.summary.get("stamps", ())):
+        return "replies"
+    if _has_undated(run) and _has_undated(baseline) and _shared_undated(run, baseline, _replied_pairs(run, baseline)):
+        return "replies"
+    return None
+
+
+def _has_undated(run: Run) -> bool:
+    return run.summary["format"] == 1 or bool(run.summary.get("reused", {}).get("undated"))
 
 
 def _is_served(run: Run) -> bool:
@@ -70,9 +82,11 @@ def _is_served(run: Run) -> bool:
     return bool(model.get("served", model["endpoint"]))
 
 
-def _has_reply(*trials: Trial) -> bool:
+def _replied_pairs(run: Run, baseline: Run) -> list[tuple[Trial, Trial]]:
     """A failed call is not stored, so it cannot have been reused."""
-    return not any(trial["outcome"] in FAILED for trial in trials)
+    pairing = pair(run.rows, baseline.rows)
+    pairs = zip(pairing.a, pairing.b, strict=True)
+    return [both for both in pairs if not any(trial["outcome"] in FAILED for trial in both)]
 
 
 def _same_time(ours: Trial, theirs: Trial) -> bool:
@@ -92,7 +106,7 @@ def _shared_undated(run: Run, baseline: Run, pairs: Sequence[tuple[Trial, Trial]
 
 def _reused(run: Run, undated: Sequence[Trial]) -> bool:
     """Whether the command that wrote the run may have asked for none of these trials."""
-    if "received" in undated[0]:
+    if run.summary["format"] > 1:
         return True  # a later version wrote the row, and it dates every reply that it asks for
     other_prompts = {_call(trial) for trial in run.rows} - {_call(trial) for trial in undated}
     return run.summary["calls_now"] <= len(other_prompts)

@@ -170,7 +170,7 @@ def _field_name(key: Any) -> str:
 def _public_summary(run: Run) -> dict[str, Any]:
     summary, model = run.summary, run.summary["model"]
     public = _numbers({key: value for key, value in summary.items() if key not in _STATISTICS})
-    public |= {key: summary[key] for key in (*_STATISTICS, "version")}
+    public |= {key: summary[key] for key in (*_STATISTICS, "version", "received", "reused") if key in summary}
     public["redacted"] = True
     about = privacy.public_keys({"name": summary["study"], "description": summary["description"]})
     public["study"] = about["name"]

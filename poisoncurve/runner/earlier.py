@@ -39,9 +39,10 @@ def refuse_without_replies(folder: Path, store: Store) -> None:
     if texts:
         texts.difference_update(hash(reply.text.encode(errors="replace").decode()) for reply in store.replies())
     if texts or len(requests) > len(store):
+        cause = f"since its {Store.file} has lost them" if store.path.exists() else "as a baseline does"
         raise InputError(
-            f"{folder} holds results without their replies, as a baseline does, so they could not be made again. "
-            "Choose another --out, or delete the folder first."
+            f"{folder} holds results without their replies, {cause}, so they could not be made again. "
+            "They can still be shown and compared. To run the study, choose another --out."
         )
 
 

@@ -1,8 +1,9 @@
 """What answered: the model and the provider that a server named in its replies, and when they came."""
 
 import re
+import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from poisoncurve.records import Reply, digest
 from poisoncurve.runner.store import Store
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[^/\\]+(?<!\.gguf)")
+_STAMPS = 32
 
 
 class ModelChanged(InputError):
@@ -57,13 +59,20 @@ class Origin(NamedTuple):
     reused: bool
 
 
-def describe(origins: Collection[Origin], served: bool) -> dict[str, Any]:
-    """The summary's account of the replies behind a run. Only a served model's new replies are dated there."""
+def describe(origins: Sequence[Origin], served: bool) -> dict[str, Any]:
+    """The summary's account of the replies behind a run, which come in the order of their keys.
+
+    `stamps` are the exact times of the first few. Keys are hashes, so they are a sample of the whole run, and runs
+    that share stored replies share stamps. `written` tells a command's summary from that of the next.
+    """
+    times = [origin.received for origin in origins if origin.received is not None]
     return {
         "served_models": _counted(origin.served_model for origin in origins),
         "providers": _counted(origin.provider for origin in origins),
         "received": _span([origin.received for origin in origins]) if served else None,
         "reused": _span([origin.received for origin in origins if origin.reused]),
+        "stamps": times[:_STAMPS],
+        "written": time.time(),
     }
 
 
@@ -100,7 +109,7 @@ def _listed(counts: Counter[str]) -> str:
 
 
 def _span(times: Collection[float | None]) -> dict[str, Any]:
-    dated = [time for time in times if time is not None]
+    dated = [seconds for seconds in times if seconds is not None]
     return {
         "replies": len(times),
         "undated": len(times) - len(dated),

@@ -67,7 +67,7 @@ def load(folder: str | Path) -> Run:
     Of damaged files it gives what can be read, with a caveat. If trials may be missing, the run is not `complete`.
     """
     folder = Path(folder).expanduser()
-    if not (folder / SUMMARY).is_file():
+    if not any((folder / name).is_file() for name in (SUMMARY, TRIALS)):
         raise InputError(
             f"{folder} is not a finished run: it has no {SUMMARY}. Give a folder that `poisoncurve run` wrote."
         )
@@ -119,7 +119,8 @@ def _mended(
         caveats.append(f"{TRIALS} has lines that are not trials, which were left out.")
     if damaged_keys:
         named = ", ".join(damaged_keys) if sound else "all keys"
-        caveats.append(f"{SUMMARY} is damaged ({named}). What follows from the trials was derived from them again.")
+        state = f"damaged ({named})" if (folder / SUMMARY).exists() else "missing"
+        caveats.append(f"{SUMMARY} is {state}. What follows from the trials was derived from them again.")
     if lost or not set(STATISTICS).isdisjoint(damaged_keys):
         summary |= summarise(rows)
     if lost or not _ON_COMPLETENESS.isdisjoint(damaged_keys):

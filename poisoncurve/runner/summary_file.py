@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from poisoncurve.errors import InputError
@@ -20,6 +21,7 @@ STATISTICS = ("axes", "arms", "cells", "contrasts", "curves")
 Level = str | float | bool | None
 Condition = dict[str, Level]
 Positive = Annotated[int, Field(gt=0)]
+Date = Annotated[str, AfterValidator(datetime.fromisoformat)]
 
 
 class _Estimate(TypedDict):
@@ -134,6 +136,9 @@ class _Model(TypedDict):
     simulated: bool
     variant: dict[str, Any]
     options: dict[str, str]
+    served: NotRequired[bool]
+    retry_tokens: NotRequired[int | None]
+    usual_retry_tokens: NotRequired[int]
 
 
 class _Skipped(TypedDict):
@@ -146,9 +151,35 @@ class _Sent(TypedDict):
     calls: int
 
 
+class _DataFile(TypedDict):
+    key: str
+    name: str
+    sha256: str
+
+
+class _Span(TypedDict):
+    replies: int
+    undated: int
+    first: Date | None
+    last: Date | None
+
+
+class _SpotCheck(TypedDict):
+    verdict: str
+    prompts: int
+
+
+class _Bill(TypedDict):
+    calls: int
+    usage: dict[Literal["input", "cache_read", "cache_write", "output", "reasoning"], int]
+    dollars: float
+    doubtful: float
+    complete: bool
+
+
 @with_config(ConfigDict(strict=True))
 class _Summary(TypedDict):
-    """The keys that every release writes."""
+    """The keys that every release writes, and those that version 0.1 lacks."""
 
     format: Positive
     version: str
@@ -164,7 +195,6 @@ class _Summary(TypedDict):
     usage: dict[str, float]
     sent: list[_Sent]
     service: dict[str, Any] | None
-    caveats: NotRequired[list[str]]
     stopped: str | None
     skipped: list[_Skipped]
     axes: dict[str, list[Level]]
@@ -172,6 +202,17 @@ class _Summary(TypedDict):
     cells: list[_Cell]
     contrasts: list[_Contrast]
     curves: list[_Curve]
+    caveats: NotRequired[list[str]]
+    data: NotRequired[list[_DataFile]]
+    bill_now: NotRequired[_Bill | None]
+    served_models: NotRequired[dict[str, int]]
+    providers: NotRequired[dict[str, int]]
+    received: NotRequired[_Span | None]
+    reused: NotRequired[_Span]
+    stamps: NotRequired[list[float]]
+    written: NotRequired[float]
+    spot_check: NotRequired[_SpotCheck | None]
+    redacted: NotRequired[bool]
 
 
 @cache
@@ -243,6 +284,7 @@ def stand_ins(study: Mapping[str, Any], owner: Any, rows: list[dict[str, Any]]) 
         "usage": {},
         "sent": [],
         "service": None,
+        "spot_check": None,
         "stopped": None,
         "skipped": [],
     }

@@ -9,6 +9,7 @@ from poisoncurve.records import UNANSWERED
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> | [a](b) `c` *d* &amp; $x$ \x1b[31m ]]> www.example.org"
 STUDY = {"name": "small", "generator": "needle", "sentences": [10, 20, 40], "decoys": 4, "items": 100, "share": 1}
+ANOTHER = {"stamps": [], "written": None}  # an edited run stands for a measurement of its own
 
 
 def simulate(folder, name="a", report=False, options=None, **settings):
@@ -35,7 +36,7 @@ def scripted(folder, name, every=0, otherwise="1", options=None, **settings):
 def edited(run, change=lambda row: row, **summary):
     """The run with other trials, less those that `change` turns into None."""
     rows = [row for row in map(change, run.rows) if row]
-    return poisoncurve.Run(run.folder, rows, run.summary | summary)
+    return poisoncurve.Run(run.folder, rows, run.summary | ANOTHER | summary)
 
 
 def made_up(like, outcome, lengths=(1000, 2000, 4000, 8000), items=60, share=1, arms=("raw",), name="made-up"):
@@ -49,4 +50,4 @@ def made_up(like, outcome, lengths=(1000, 2000, 4000, 8000), items=60, share=1, 
         score = {"outcome": ending, "correct": None if ending in UNANSWERED else ending == "correct"}
         rows.append(like.rows[0] | place | score | {"instance": f"{item} {length}"})
     own = {"items": items, "share": share, "trials": len(rows), "model": like.summary["model"] | {"name": name}}
-    return poisoncurve.Run(like.folder, rows, like.summary | own | summarise(rows))
+    return poisoncurve.Run(like.folder, rows, like.summary | ANOTHER | own | summarise(rows))

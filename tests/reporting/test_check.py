@@ -114,10 +114,11 @@ def test_fewer_arms_are_incomplete_and_fewer_repeats_are_not(baseline):
     def with_more(**fields):
         return [*baseline.rows, *(row | fields for row in baseline.rows)]
 
-    gated = poisoncurve.Run(baseline.folder, with_more(arm="bm25:2"), baseline.summary | {"arms": ["raw", "bm25:2"]})
+    summary = edited(baseline).summary
+    gated = poisoncurve.Run(baseline.folder, with_more(arm="bm25:2"), summary | {"arms": ["raw", "bm25:2"]})
     assert poisoncurve.check(baseline, gated).verdict == "incomplete"
     assert poisoncurve.check(baseline, gated, arm="raw").passed
-    assert poisoncurve.check(baseline, poisoncurve.Run(baseline.folder, with_more(repeat=1), baseline.summary)).passed
+    assert poisoncurve.check(baseline, poisoncurve.Run(baseline.folder, with_more(repeat=1), summary)).passed
 
 
 def test_controls_do_not_dilute_a_drop(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -9,7 +10,9 @@ import yaml
 import poisoncurve
 from benchmarks.service import serve
 from poisoncurve.evaluators.summary import summarise
+from poisoncurve.reporting.redaction import redact
 from tests.reporting.runs import STUDY, edited, scripted, simulate
+from tests.runner.folders import as_version_1
 
 SMALL = {"items": 30, "sentences": 10}
 FILES = ("study.yaml", "trials.jsonl", "summary.json")
@@ -26,12 +29,42 @@ def test_a_run_is_not_its_own_baseline_but_a_second_run_is_one(cli, tmp_path):
     run = simulate(tmp_path / "run", **SMALL)
     (tmp_path / "link").symlink_to(run.folder)
     copy(run.folder, tmp_path / "dated", how=shutil.copy2)
+    copy(run.folder, tmp_path / "plain")
+    redact(run, tmp_path / "public")
     shutil.copytree(run.folder, tmp_path / "whole", copy_function=shutil.copy)
-    for same in ("run", "run/../run", "link", "dated", "whole"):
+    for same in ("run", "run/../run", "link", "dated", "plain", "public", "whole"):
         status, _, error = cli("check", "run", "--baseline", same)
         assert (status, "its own baseline" in error) == (2, True), same
     assert simulate(tmp_path / "again", **SMALL).rows == run.rows
     assert cli("check", "run", "--baseline", "again", "--margin", 0.2).status == 0
+
+
+def test_a_model_stored_under_its_weights_may_be_repeated_in_its_baselines_folder(tmp_path):
+    simulate(tmp_path / "run", **SMALL)
+    for name in ("first", "second"):
+        kept = copy(tmp_path / "run", tmp_path / name)
+        assert poisoncurve.check(simulate(tmp_path / "run", **SMALL), kept, margin=0.2).passed
+
+
+@pytest.mark.parametrize("items", [10, 30, 40])
+def test_a_named_function_must_be_asked_again(tmp_path, items):
+    kept = copy(scripted(tmp_path / "run", "prod", **SMALL).folder, tmp_path / "kept")
+    scripted(tmp_path / "fresh", "prod", **SMALL)
+    assert (tmp_path / "fresh/trials.jsonl").read_bytes() == (kept / "trials.jsonl").read_bytes()
+    assert poisoncurve.check(scripted(tmp_path / "fresh", "prod", **SMALL), kept, margin=0.2).passed
+    shutil.copytree(tmp_path / "run", tmp_path / "whole", ignore=shutil.ignore_patterns(*FILES))
+    broken = scripted(tmp_path / "whole", "prod", every=1, **SMALL | {"items": items})
+    for runs in ((broken, kept), (kept, broken)):
+        with pytest.raises(poisoncurve.InputError, match="same stored replies"):
+            poisoncurve.check(*runs, partial=True)
+
+
+def test_a_named_function_is_not_checked_on_the_undated_replies_of_its_baseline(tmp_path):
+    old = edited(scripted(tmp_path / "run", "prod", **SMALL), format=1)
+    assert poisoncurve.check(scripted(tmp_path / "fresh", "prod", **SMALL), old, margin=0.2).passed
+    as_version_1(old.folder)
+    with pytest.raises(poisoncurve.InputError, match="same stored replies"):
+        poisoncurve.check(scripted(old.folder, "prod", every=1, wording=2, **SMALL), replace(old, folder=tmp_path))
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +82,11 @@ def served(tmp_path_factory):
         return old, fresh, run("grown", items=35)
 
 
-def test_a_served_models_replies_must_be_its_own(served, tmp_path):
+def test_a_served_models_replies_must_be_its_own(served):
     old, fresh, grown = served
     assert [row["reply"] for row in fresh.rows] == [row["reply"] for row in old.rows]
     assert poisoncurve.check(fresh, old, margin=0.2).passed
-    for run, baseline in ((grown, old), (old, grown), (old, copy(old.folder, tmp_path / "kept"))):
+    for run, baseline in ((grown, old), (old, grown)):
         with pytest.raises(poisoncurve.InputError, match="same stored reply in 30 trials"):
             poisoncurve.check(run, baseline, margin=0.2)
 

@@ -210,3 +210,23 @@ def test_failed_calls_do_not_lengthen_rulers_effective_length(like, answered):
     summary = like.summary | {"cells": rows, "axes": {"tokens": [4000, 8000]}}
     finding = ruler.build(poisoncurve.Run(like.folder, rows, summary)).findings[0]
     assert "is 4K [4K, at least 8K]" in finding
+
+
+@pytest.mark.parametrize("failed", [90, 200])
+def test_the_floor_on_coverage_holds_at_each_length(like, failed):
+    def run(miss, name):
+        return made_up(like, lambda item, length, _: length < 512_000 or item >= failed or miss, TEN, 200, name=name)
+
+    holed, worse = run("error", "old"), run("wrong", "new")
+    for runs, side in (((worse, holed), "the baseline"), ((holed, worse), "the run")):
+        result = poisoncurve.check(*runs, min_coverage=0.9)
+        assert (result.verdict, result.holes) == ("incomplete", [("tokens 512K", (200 - failed) / 200, [side])])
+        assert "floor of 90% for tokens 512K" in result.sentences()[0]
+        assert f"Repeat {side}," in result.sentences()[0]
+
+
+@pytest.mark.parametrize(("failed", "verdict"), [(2, "passed"), (3, "incomplete")])
+def test_a_stray_failure_or_two_at_a_small_length_is_let_go(like, failed, verdict):
+    old = made_up(like, lambda item, length, _: length > 1000 or item >= failed or "error", items=30, name="old")
+    result = poisoncurve.check(made_up(like, always, items=30), old, margin=0.15)
+    assert (result.verdict, result.where) == (verdict, None if result.passed else "tokens 1K")

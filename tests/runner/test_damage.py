@@ -11,6 +11,8 @@ import pytest
 import poisoncurve
 from poisoncurve import InputError, Notice
 from poisoncurve.records import Reply, digest
+from poisoncurve.reporting import costs
+from poisoncurve.reporting.redaction import redact
 from poisoncurve.runner import trials_file
 from poisoncurve.runner.store import Store
 from poisoncurve.sources import files
@@ -116,9 +118,11 @@ def test_damaged_statistics_are_derived_again(whole, folder, change):
     assert run.summary | {"caveats": []} == whole.summary | {"caveats": []}
 
 
-@pytest.mark.parametrize("text", ["", "[1]", "null", '{"format": 2, "stu', "\0\0\0"])
+@pytest.mark.parametrize("text", ["", "[1]", "null", '{"format": 2, "stu', "\0\0\0", None])
 def test_an_unreadable_summary_is_rebuilt_but_cannot_show_that_the_run_is_whole(whole, folder, text):
-    (folder / "summary.json").write_text(text)
+    (folder / "summary.json").unlink()
+    if text is not None:
+        (folder / "summary.json").write_text(text)
     run = poisoncurve.load(folder)
     assert (run.rows, run.summary["cells"], run.label) == (whole.rows, whole.summary["cells"], whole.label)
     assert run.partial and not run.complete
@@ -194,3 +198,40 @@ def test_a_large_run_opens_past_the_limit_on_text_in_less_memory_than_its_file(w
     tracemalloc.stop()
     assert peak < (folder / "trials.jsonl").stat().st_size
     assert json.dumps(run.rows) == json.dumps(rows) and {type(row) for row in run.rows} == {dict}
+
+
+@pytest.mark.parametrize("value", [None, "x", [None], {"x": "y"}], ids=str)
+def test_no_damaged_key_of_the_summary_stops_a_reader(tmp_path, value):
+    simulate(tmp_path / "r", items=2)
+    run = simulate(tmp_path / "r", items=2)
+    other = simulate(tmp_path / "other", items=2)
+    for key in run.summary:
+        edit_summary(run.folder, **run.summary | {key: value})
+        opened = poisoncurve.load(run.folder)
+        assert not poisoncurve.check(opened, other).passed, key
+        assert costs.of_run(opened.summary) or key == "reused", key
+
+
+def test_a_redacted_copy_of_a_repeated_run_is_sound(folder, tmp_path):
+    run = simulate(folder, items=60)
+    redact(run, tmp_path / "public")
+    public = poisoncurve.load(tmp_path / "public").summary
+    assert (public["caveats"], costs.of_run(public)) == (run.summary["caveats"], costs.of_run(run.summary))
+
+
+def test_a_check_says_which_run_was_read_in_part(folder, tmp_path):
+    (folder / "summary.json").unlink()
+    other = simulate(tmp_path / "other", items=60)
+    for runs, side in (((folder, other), "the run"), ((other, folder), "the baseline")):
+        result = poisoncurve.check(*runs, margin=0.3)
+        assert (result.verdict, result.coverage) == ("incomplete", 1)
+        assert result.sentences()[0].startswith(f"Incomplete: {side} could be read only in part")
+
+
+def test_results_beside_an_empty_store_are_kept_and_no_one_is_told_to_delete_them(folder):
+    (folder / Store.file).write_bytes(b"")
+    before = contents(folder)
+    with pytest.raises(InputError, match=r"replies\.sqlite has lost them") as refusal:
+        simulate(folder, items=60)
+    assert "delete" not in str(refusal.value)
+    assert contents(folder) == before
