@@ -44,8 +44,8 @@ def validate(model: type[T], values: Mapping[str, Any], what: str = "setting") -
         reasons = dict.fromkeys(e["msg"].removeprefix("Value error, ") for e in error.errors() if e["loc"][:1] == key)
         where = f"Bad {what} {key[0]}={str(values.get(str(key[0]), ''))[:60]!r}: " if key else ""
         raise InputError(where + "; or ".join(reasons).rstrip(".") + ".") from None
-    for key, read in settings:
-        refuse_dotted(key, values.get(key), read)
+    for name, read in settings:
+        refuse_dotted(name, values.get(name), read)
     return settings
 
 
