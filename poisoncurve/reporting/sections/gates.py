@@ -39,7 +39,7 @@ def build(run: Run) -> Content | None:
     blocks: list[Block] = [_retrieval(rows)]
     blocks.append(_answers(rows, metric) if raws else "Add the arm raw to set the gates against it.")
     if raws and not exact and any("contains" in trial["scores"] for trial in run.rows):  # HotpotQA's judge
-        official = [row | {"raw": row["raw_em"], "gate": row["gate_em"], "delta": row["delta_em"]} for row in rows]
+        official = [{**row, "raw": row["raw_em"], "gate": row["gate_em"], "delta": row["delta_em"]} for row in rows]
         blocks.append(_answers(official, "EM"))
     if raws and any(row["recall"] for row in rows):
         blocks.append(_use(rows))
