@@ -92,6 +92,9 @@ class _Reading(NamedTuple):
     thought: bool
 
 
+_PADDING = re.compile("<pad>|<unk>")
+
+
 def visible(text: str) -> str:
     """Takes a reply, and gives it without thinking, control tokens or a wrapper around the response.
 
@@ -107,6 +110,11 @@ def visible(text: str) -> str:
             kept.append(" ")  # two values with a mark between them are not one value
         kept.append(piece)
     return "".join(kept).strip()
+
+
+def is_blank(text: str) -> bool:
+    """Takes a reply, and says whether it has nothing but thinking, padding tokens and characters that do not print."""
+    return not any(mark.isprintable() and not mark.isspace() for mark in _PADDING.sub("", visible(text)))
 
 
 def has_thinking(text: str) -> bool:

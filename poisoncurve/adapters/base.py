@@ -59,6 +59,8 @@ class Model:
     endpoint: str | None = None
     window: int | None = None
     simulated = False
+    may_say_nothing = False
+    """Whether a blank reply is surely the model's own choice. Otherwise it may be a fault, and is not scored."""
     served = False
     """Whether the model runs elsewhere, and so can change under its name."""
     spot_check = True

@@ -31,6 +31,7 @@ class ClusterModel(Model):
     """Batches are Ray tasks: Ray places them, and runs one again if its worker dies. Replies return to the driver."""
 
     free = True
+    may_say_nothing = True
 
     def __init__(self, local: Any, address: str) -> None:
         super().__init__(local.name, local.variant, local.window)

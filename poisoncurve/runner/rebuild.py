@@ -38,6 +38,7 @@ def _as_recorded(recorded: dict[str, Any]) -> Model:
     model = Model(recorded["name"], recorded["variant"], recorded["window"])
     model.retry_tokens = recorded.get("retry_tokens")
     model.usual_retry_tokens = recorded.get("usual_retry_tokens", 0)
+    model.may_say_nothing = True  # a trial that a blank reply ended has no later calls to show
     return model
 
 

@@ -12,6 +12,7 @@ from poisoncurve.evaluators.outcomes import Verdict, judge
 from poisoncurve.records import EMPTY, FAILED, Decoy, Instance, Reply, Template
 from poisoncurve.runner.folder import Run
 from poisoncurve.runner.trial import judged_fields
+from poisoncurve.thinking import is_blank
 
 Row = dict[str, Any]
 
@@ -42,6 +43,8 @@ def _rescore(run: Run) -> Run:
         verdicts = {number: _on_row_alone(run.rows[number]) for number in doubtful}
         how = " without the study's data"
     rows = list(run.rows)
+    if run.summary["model"]["endpoint"]:  # a server's blank reply is a fault, which 0.1 took for an abstention
+        verdicts |= {n: Verdict("error") for n in doubtful if rows[n]["stop"] == "stop" and is_blank(rows[n]["reply"])}
     for number, verdict in verdicts.items():
         rows[number] = _with_verdict(rows[number], verdict)
     changed = sum(old["outcome"] != new["outcome"] for old, new in zip(run.rows, rows, strict=True))

@@ -16,7 +16,7 @@ from poisoncurve.runner.store import Store
 from poisoncurve.runner.survey import Survey
 from poisoncurve.runner.trial import Errand, Trial, new_trial
 from poisoncurve.study import Study
-from poisoncurve.thinking import visible
+from poisoncurve.thinking import is_blank, visible
 
 _EARLY_TRIALS = 20
 
@@ -45,8 +45,15 @@ def replay(work: Trial | Errand, model: Model, store: Store, reply: Reply | None
         stored = cut.failure if cut and request.tokens >= cut.tokens else store.get(model.key(request))
         if stored is None:
             break
-        request = work.advance(stored)
+        request = work.advance(_unless_blank(stored, model))
     return request
+
+
+def _unless_blank(reply: Reply, model: Model) -> Reply:
+    """A blank reply as a failed call. It may be a stored one, since version 0.1 kept them."""
+    if reply.stop != "stop" or model.may_say_nothing or not is_blank(reply.text):
+        return reply
+    return replace(reply, text="", stop="error", detail="Empty: the reply has no text, or has only thinking.")
 
 
 class Scheduler:
@@ -177,6 +184,7 @@ class Scheduler:
     def _keep(self, request: Request, reply: Reply) -> Reply:
         """Counts a reply, and stores it unless it failed. Gives it back with its cost and its date."""
         reply = replace(self.ledger.settle(request, reply), received=time.time())
+        reply = _unless_blank(reply, self.model)
         self.calls += 1
         if not reply.failed:
             self._served_name.check(reply)

@@ -83,3 +83,13 @@ def test_a_limit_above_the_models_is_lowered(sdk, message, retry, service):
     service.fault = lambda call: (400, {"error": {"message": message}}) if call.limit > 4096 else None
     reply = retry(sdk)
     assert reply.stop == "stop" and 2048 <= reply.sent["max_tokens"] <= 4096 and len(service.calls) <= 4
+
+
+def test_a_cut_that_the_server_calls_a_stop_is_asked_again(ask, service):
+    def fault(call):
+        usage = {"prompt_tokens": service.count(call.prompt), "completion_tokens": call.limit}
+        choice = {"message": {"content": "Let me look. I see 1111 and"}, "finish_reason": "stop"}
+        return (200, {"choices": [choice], "usage": usage}) if call.limit < 2000 else None
+
+    service.fault = fault
+    assert [(row["outcome"], row["retries"]) for row in ask(items=1).rows] == [("correct", 1)]

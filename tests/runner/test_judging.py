@@ -146,3 +146,13 @@ def test_the_built_in_prompt_asks_for_a_declared_answer(cli):
     new, old = (json.loads(Path(name).read_text().splitlines()[0])["prompt"] for name in ("new.jsonl", "old.jsonl"))
     assert 'after "Answer:"' in new and old.endswith("Answer with the number.")
     assert load_study("quick").resolved()["wording"] == 2
+
+
+@pytest.mark.parametrize("blank", ["", " \n", "\u200b", "<pad><pad>", "<think>It is 1234.</think>"])
+def test_a_functions_blank_reply_is_neither_scored_nor_stored(blank, tmp_path):
+    def model(messages):
+        return blank if messages[-1]["content"].count("locker code") > 3 else "Answer: 1"
+
+    for calls in (12, 6):
+        finished = run(model, tmp_path, decoys=[0, 5], model_options={"name": "blank"})
+        assert (accuracies(finished), finished.summary["calls_now"]) == ([0, None], calls)

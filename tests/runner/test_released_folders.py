@@ -21,15 +21,18 @@ import sys, poisoncurve
 quiet = dict(report=False, progress=False, items=24, decoys="0,5")
 poisoncurve.run("quick", "sim/a", "simulated", **quiet)
 poisoncurve.run("quick", "openai/stand-in", "served", base_url=sys.argv[1], **quiet)
+poisoncurve.run("quick", "openai/stand-in", "blank", base_url=sys.argv[1], **quiet | {"decoys": "0,17"})
 deny = lambda messages: "It is not Coal Pier."
 poisoncurve.run("ferry/study.yaml", deny, "own", documents=[1, 4], report=False, progress=False)
 """
 
 
 def ruling_out(prompt):
-    """Always right, and names a decoy wherever there is one."""
+    """Always right, and names a decoy wherever there is one. With very many, the server gives a blank."""
     gold = look_up(prompt)
     others = [value for value in re.findall(r"\d{4}", prompt) if value != gold]
+    if len(others) > 10:
+        return ""
     return f"{gold} (not to be confused with {others[0]})" if others else gold
 
 
@@ -116,3 +119,12 @@ def test_a_denial_is_wrong_with_or_without_the_studys_data(old, tmp_path, has_da
     (current,) = rescored([stored])
     assert any(row["correct"] for row in stored.rows) and not any(row["correct"] for row in current.rows)
     assert ("without the study's data" in current.summary["caveats"][-1]) != has_data
+
+
+def test_a_stored_blank_is_unanswered_and_is_not_bought_again(old, service):
+    stored = poisoncurve.load("blank")
+    assert accuracies(stored) == [1, 0]
+    service.calls.clear()
+    for run in (*rescored([stored]), again("openai/stand-in", "blank", base_url=service.url, decoys="0,17")):
+        assert [cell["outcomes"] for cell in run.summary["cells"]] == [{"correct": 24}, {"error": 24}]
+    assert len(service.calls) <= 10

@@ -36,6 +36,7 @@ _OUT_OF_MEMORY = (
 
 class LocalModel(Model):
     free = True
+    may_say_nothing = True
     appetite = 2 * MAX_JOBS
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:

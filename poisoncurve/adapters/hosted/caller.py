@@ -107,6 +107,8 @@ class Caller:
         key = self.key(request)
         done = Completion.restored(self.unchecked[key][0])
         order = Order(*self.unchecked[key][1])
+        if done.stop == "stop" and done.usage and done.usage.output == order.limit:  # not every server admits a cut
+            done = done._replace(stop="length")
         if self.adjuster.learns(request, order, done):
             del self.unchecked[key]
             self.record(request.tokens, "adjusted")

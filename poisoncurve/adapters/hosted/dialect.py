@@ -15,7 +15,7 @@ from poisoncurve.adapters.hosted.faults import Fault, both_ends, classify
 from poisoncurve.adapters.hosted.options import HostedOptions
 from poisoncurve.errors import InputError, brief
 from poisoncurve.records import Request, Stop, Usage
-from poisoncurve.thinking import has_thinking, visible
+from poisoncurve.thinking import has_thinking, is_blank
 
 Json = dict[str, Any]
 UNFINISHED = "unfinished"
@@ -49,7 +49,7 @@ class Completion(NamedTuple):
     @property
     def blank(self) -> bool:
         """Whether the server gave nothing to score, though the model neither refused nor ran out of tokens."""
-        if self.stop == "refusal" or visible(self.text):
+        if self.stop == "refusal" or not is_blank(self.text):
             return False
         wrote_nothing = self.usage is not None and self.usage.output <= 1 and not self.thought
         return self.stop == "stop" or wrote_nothing
