@@ -54,8 +54,11 @@ def _same_files(run: Run, baseline: Run) -> bool:
 
 
 def _same_command(run: Run, baseline: Run) -> bool:
+    """Whether one command wrote both. A redacted copy has no replies to compare, but has the same outcomes."""
     written = run.summary.get("written")
-    return written is not None and written == baseline.summary.get("written")
+    if written is None or written != baseline.summary.get("written"):
+        return False
+    return [trial["outcome"] for trial in run.rows] == [trial["outcome"] for trial in baseline.rows]
 
 
 def _shared(run: Run, baseline: Run) -> str | None:

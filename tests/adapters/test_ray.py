@@ -16,7 +16,7 @@ from poisoncurve.study import load_study
 
 LOOPBACK_ONLY = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 SETTINGS = {"sentences": 12, "decoys": [0, 5], "items": 24, "max_output_tokens": 6}
-OPTIONS = {"dtype": "float32", "retry_tokens": 12}
+OPTIONS = {"dtype": "float32", "retry_tokens": 0}
 
 
 @pytest.fixture
