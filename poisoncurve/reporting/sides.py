@@ -43,7 +43,12 @@ def names(runs: Sequence[Run]) -> list[str]:
 
 def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for one in settings for key in one)
-    return [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
+    return [key for key in keys if any(_levels(one.get(key)) != _levels(settings[0].get(key)) for one in settings)]
+
+
+def _levels(value: Any) -> Any:
+    """A sweep of one value is that value."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def study_keys(run: Run) -> dict[str, Any]:
