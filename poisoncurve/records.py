@@ -251,6 +251,11 @@ class Usage(NamedTuple):
     output: int = 0
     reasoning: int = 0
 
+    @property
+    def prompt(self) -> int:
+        """The whole prompt, cached or not."""
+        return self.input + self.cache_read + self.cache_write
+
     @staticmethod
     def total(usages: Iterable["Usage"]) -> "Usage":
         return Usage(*map(sum, zip(*usages, strict=True)))

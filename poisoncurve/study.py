@@ -23,8 +23,8 @@ BUILT_IN = Path(__file__).parent / "studies"
 MAX_TRIALS = 2_000_000
 MAX_STUDY_CHARACTERS = 1_000_000
 
-_PATHS = ("data", "corpus", "squad", "hotpotqa", "essays", "predictor")
-_NEVER_LISTS = (*_PATHS, "tokenizer", "system", "prompt", "description", "name")
+FILE_KEYS = ("data", "corpus", "squad", "hotpotqa", "essays", "predictor")
+_NEVER_LISTS = (*FILE_KEYS, "tokenizer", "system", "prompt", "description", "name")
 _MODEL_KEYS = ("model", "base_url", "base-url", "endpoint", "api_key")
 _MODEL_SETTINGS = ("temperature", "effort", "thinking", "window", "price", "dtype", "device", "revision", "rope")
 
@@ -77,7 +77,7 @@ class Study:
         return replace(self, task=Task(task.generator, {**task.values, "wording": wording}, task.items, task.share))
 
     def to_yaml(self) -> str:
-        return _as_yaml(self.resolved())
+        return as_yaml(self.resolved())
 
 
 def built_in() -> dict[str, Path]:
@@ -102,7 +102,7 @@ def read_study(source: str | Path) -> dict[str, Any]:
     values = read_yaml(text, str(path))
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines, starting with `generator:`.")
-    for key in _PATHS:
+    for key in FILE_KEYS:
         if isinstance(data := values.get(key), str) and data and os.path.exists(path.parent / data):  # noqa: PTH110
             values[key] = str(path.parent / data)
     return {"name": path.stem} | values
@@ -237,11 +237,12 @@ def template(source: str) -> str:
         if source not in built_in():
             raise
         return read_text(locate(source))  # its defaults depend on the user's data
-    return _as_yaml({key: value for key, value in values.items() if key != "name"})
+    return as_yaml({key: value for key, value in values.items() if key != "name"})
 
 
-def _as_yaml(values: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+def as_yaml(values: Mapping[str, Any]) -> str:
+    """A study's keys as the text of a study file."""
+    return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
 def _is_text(settings: type[Options], key: str, value: Any) -> bool:

@@ -30,9 +30,6 @@ def dynamics(
     **settings: Any,
 ) -> Dynamics:
     """Measures what the folder lacks. The arguments are as for `poisoncurve.run`; the study's arms are unused."""
-    if isinstance(study, Study) and settings:
-        raise InputError(f"{next(iter(settings))} cannot change a study that is already loaded.")
-    loaded = study if isinstance(study, Study) else load_study(study, settings)
     loaded = load_study(study, settings)
     refuse_arm_settings(loaded, settings)
     if not (model.startswith("hf/") if isinstance(model, str) else hasattr(model, "checkpoint")):

@@ -149,10 +149,4 @@ def _table(group: list[tuple[_Entrant, str]], reports: dict[_Entrant, str]) -> d
 
 
 def _why_apart(a: _Entrant, b: _Entrant) -> str:
-    differences = sides.study_differences(a.study_keys, b.study_keys)
-    if differences:
-        return differences
-    versions = [entrant.run.summary["version"] for entrant in (a, b)]
-    if versions[0] != versions[1]:
-        return f"the studies are equal, but poisoncurve is {versions[0]} against {versions[1]}"
-    return "the studies are equal, so their data differ, or the models wrote their own contexts"
+    return sides.study_differences(a.study_keys, b.study_keys) or sides.why_equal_studies_differ(a.run, b.run)

@@ -1,7 +1,6 @@
 """Writes a command's page, data and figures into a folder, over nothing but its own earlier output."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from poisoncurve.errors import InputError
 from poisoncurve.reporting import formats
 from poisoncurve.reporting.content import Content, Plot
 from poisoncurve.reporting.page import write_page
-from poisoncurve.runner.folder import FIGURES
+from poisoncurve.runner.folder import figure_files, figures_in
 from poisoncurve.sources.files import write_text
 
 _SIGNATURE = b"Made by poisoncurve"
@@ -34,7 +33,7 @@ class Output(NamedTuple):
     ) -> None:
         """Writes everything, or raises InputError before writing anything if a file in the way is someone else's."""
         plots = [block.name for content in contents for block in content.blocks if isinstance(block, Plot)]
-        wanted = [folder / self.page, folder / self.data, *_figure_files(folder, plots)]
+        wanted = [folder / self.page, folder / self.data, *figure_files(folder, plots)]
         earlier = self._earlier_files(folder)
         for path in wanted:
             if path.exists() and path not in earlier:
@@ -51,8 +50,7 @@ class Output(NamedTuple):
         files: set[Path] = set()
         page = _bytes_of(folder / self.page)
         if _SIGNATURE in page:
-            plots = [name.decode() for name in re.findall(rb'<figure id="([\w-]+)"', page)]
-            files.update([folder / self.page, *_figure_files(folder, plots)])
+            files.update([folder / self.page, *figure_files(folder, figures_in(page))])
         try:
             data = json.loads(_bytes_of(folder / self.data))
         except (ValueError, RecursionError):
@@ -60,10 +58,6 @@ class Output(NamedTuple):
         if isinstance(data, dict) and self.keys <= data.keys():
             files.add(folder / self.data)
         return files
-
-
-def _figure_files(folder: Path, plots: Sequence[str]) -> list[Path]:
-    return [folder / FIGURES / f"{name}.{suffix}" for name in plots for suffix in ("svg", "png")]
 
 
 def _bytes_of(path: Path) -> bytes:

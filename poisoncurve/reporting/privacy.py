@@ -16,9 +16,7 @@ from poisoncurve.records import digest
 from poisoncurve.runner.folder import STUDY, Run
 from poisoncurve.settings import NULLS, read_yaml
 from poisoncurve.sources.files import read_text
-from poisoncurve.study import built_in, read_study
-
-FILE_KEYS = ("data", "corpus", "squad", "hotpotqa", "essays", "predictor")
+from poisoncurve.study import FILE_KEYS, built_in, read_study
 
 _OWN_TEXT = ("prompt", "system", "description")
 # Keys of a study whose value names something, such as a scorer or a checkpoint. Any other text may be the user's own.
@@ -76,11 +74,6 @@ def typed_keys(run: Run) -> dict[str, Any]:
         return dict(yaml.safe_load(read_text(run.folder / STUDY)))
     except (yaml.YAMLError, ValueError):  # edited by hand
         return as_text
-
-
-def as_yaml(study_keys: Mapping[str, Any]) -> str:
-    """A study's keys as the text of a study file."""
-    return yaml.safe_dump(dict(study_keys), sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
 def portable_keys(study_keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from poisoncurve.reporting.caveats import caveats
 from poisoncurve.runner.folder import FORMAT, STUDY, SUMMARY, TRIALS, Run, load
 from poisoncurve.runner.rescore import rescored
 from poisoncurve.sources.files import write_text
+from poisoncurve.study import as_yaml
 
 PRIVATE = "(private)"
 
@@ -74,7 +75,7 @@ def redacted(run: Run) -> Iterator[Run]:
     rows = _public_trials(levelled.rows)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_text(folder / STUDY, privacy.as_yaml(keys))
+        write_text(folder / STUDY, as_yaml(keys))
         write_text(folder / SUMMARY, json.dumps(summary, allow_nan=False) + "\n")
         yield Run(folder, rows, summary)
 

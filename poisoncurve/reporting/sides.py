@@ -96,8 +96,11 @@ def wording_remedy(a: Run, b: Run) -> str | None:
 
 
 def why_apart(a: Run, b: Run, redact: Redaction = privacy.portable_keys) -> str:
-    if found := study_differences(study_keys(a), study_keys(b), redact):
-        return found
+    return study_differences(study_keys(a), study_keys(b), redact) or why_equal_studies_differ(a, b)
+
+
+def why_equal_studies_differ(a: Run, b: Run) -> str:
+    """Why two runs of one study can be on different instances. It reads only their summaries."""
     versions = a.summary["version"], b.summary["version"]
     if versions[0] != versions[1]:
         return f"the studies are equal, but poisoncurve is {versions[0]} against {versions[1]}"

@@ -4,14 +4,14 @@ import hashlib
 import os
 from pathlib import Path
 
-from poisoncurve.study import _PATHS, Study
+from poisoncurve.study import FILE_KEYS, Study
 
 
 def data_files(study: Study, out: Path) -> list[dict[str, str]]:
     """`key`, `name` and `sha256` of each file or folder that the study names. The run's folder, `out`, is no data."""
     settings = study.resolved()
     found = []
-    for key in _PATHS:
+    for key in FILE_KEYS:
         value = settings.get(key)
         for source in value if isinstance(value, list) else [value]:
             if source and os.path.exists(os.path.expanduser(source)):  # noqa: PTH110, PTH111 (it need not be a path)

@@ -140,10 +140,19 @@ def discard_report(folder: Path) -> None:
     page = (folder / REPORT).read_bytes()
     if page and b"poisoncurve" not in page:
         notify(f"{folder / REPORT} was not written by poisoncurve. It is kept in {earlier.keep(folder, [REPORT])}.")
-    for name in re.findall(rb'<figure id="([\w-]+)"', page):
-        for suffix in ("svg", "png"):
-            (folder / FIGURES / f"{name.decode()}.{suffix}").unlink(missing_ok=True)
+    for file in figure_files(folder, figures_in(page)):
+        file.unlink(missing_ok=True)
     (folder / REPORT).unlink()
+
+
+def figures_in(page: bytes) -> list[str]:
+    """The names of the figures on one of our pages."""
+    return [name.decode() for name in re.findall(rb'<figure id="([\w-]+)"', page)]
+
+
+def figure_files(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Where the figures of a page in `folder` are saved."""
+    return [folder / FIGURES / f"{name}.{suffix}" for name in names for suffix in ("svg", "png")]
 
 
 def save(run: Run, study: Study) -> None:

@@ -228,8 +228,7 @@ def amount(bill: Mapping[str, Any]) -> str:
         words = f"at least {_dollars(bill['dollars'])}, as some replies had no cost"
     else:
         usage = Usage(**bill["usage"])
-        read = usage.input + usage.cache_read + usage.cache_write
-        tokens = f"{read:,} input and {usage.output:,} output tokens" if any(usage) else "no token counts"
+        tokens = f"{usage.prompt:,} input and {usage.output:,} output tokens" if any(usage) else "no token counts"
         words = f"unknown, for {bill['calls']:,} call{'' if bill['calls'] == 1 else 's'} with {tokens}"
     if bill["doubtful"]:
         words += f", and at most {_dollars(bill['doubtful'])} more on calls that broke off or gave no usage"

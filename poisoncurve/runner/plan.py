@@ -92,7 +92,7 @@ def plan(study: Study, model: Model, folder: Path) -> dict[str, Any]:
 def _as_the_model_counts(calls: list[Call], meter: Meter) -> dict[str, Any]:
     expected = usages(calls, meter).items()
     return {
-        "input_tokens": sum((usage.input + usage.cache_read + usage.cache_write) * n for usage, n in expected),
+        "input_tokens": sum(usage.prompt * n for usage, n in expected),
         "token_ratio": meter.ratio,
         "token_ratio_measured": bool(meter.lessons.our_tokens),
         "thinking_tokens": meter.room,

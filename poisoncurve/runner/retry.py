@@ -51,7 +51,6 @@ def _more_room(request: Request, reply: Reply, model: Model) -> int | None:
             return None
         room = max(model.usual_retry_tokens, 2 * had)
     if model.window:
-        usage = reply.usage
-        prompt = usage.input + usage.cache_read + usage.cache_write or request.tokens
+        prompt = reply.usage.prompt or request.tokens
         room = min(room, model.window - prompt)
     return room if room >= _LEAST_GAIN * had else None

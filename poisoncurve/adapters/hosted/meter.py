@@ -40,7 +40,7 @@ def rung(tokens: int) -> int:
 
 def prompt_tokens(usage: Usage | None) -> int:
     """The server's count of a whole prompt, or 0 if it gave none."""
-    return usage.input + usage.cache_read + usage.cache_write if usage else 0
+    return usage.prompt if usage else 0
 
 
 class CapReached(RunError):

@@ -59,7 +59,7 @@ def listed(name: str, endpoint: Endpoint) -> Price | None:
     @lru_cache(maxsize=4096)
     def of(usage: Usage, batch: bool) -> float:
         counts = genai_prices.Usage(
-            input_tokens=usage.input + usage.cache_read + usage.cache_write,
+            input_tokens=usage.prompt,
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
             output_tokens=usage.output,

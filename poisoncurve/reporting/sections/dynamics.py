@@ -14,6 +14,7 @@ from poisoncurve.reporting import dynamics_tables as tables
 from poisoncurve.reporting import privacy, wording
 from poisoncurve.reporting.content import Block, Code, Content, Plot, Section
 from poisoncurve.runner.folder import Run
+from poisoncurve.study import as_yaml
 
 _TERMS = (
     "The correction g is what a context adds to the model's state. Theorem 3 says that it shrinks the error e(x) only "
@@ -148,7 +149,7 @@ def _recipe(summary: tables.Summary) -> list[Block]:
     words += ["--failed-only"] * summary["failed_only"]
     return [
         "To measure this again, save dynamics.yaml:",
-        Code(privacy.as_yaml(privacy.portable_keys(yaml.safe_load(summary["settings"])))),
+        Code(as_yaml(privacy.portable_keys(yaml.safe_load(summary["settings"])))),
         "Then run:",
         Code(shlex.join(words)),
     ]

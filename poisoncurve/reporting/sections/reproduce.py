@@ -8,6 +8,7 @@ from poisoncurve.reporting import privacy, wording
 from poisoncurve.reporting.content import Block, Code, Content, Section, Table
 from poisoncurve.reporting.redaction import is_redacted
 from poisoncurve.runner.folder import STUDY, Run
+from poisoncurve.study import FILE_KEYS, as_yaml
 
 
 def build(run: Run) -> Content:
@@ -29,7 +30,7 @@ def build(run: Run) -> Content:
     blocks: list[Block] = [
         Table(["what", "value"], rows, prose=["value"]),
         f"Save this as {STUDY}, beside the files that it names:" if files else f"Save this as {STUDY}:",
-        Code(privacy.as_yaml(keys)),
+        Code(as_yaml(keys)),
         "Then run:",
         Code(_command(model)),
     ]
@@ -45,7 +46,7 @@ def _files(summary: Mapping[str, Any], keys: Mapping[str, Any]) -> list[list[str
         [file["key"], f"{file['name']}, SHA-256 {file['sha256']}" if file["sha256"] else file["name"]]
         for file in recorded
     ]
-    unrecorded = [key for key in privacy.FILE_KEYS if key not in {file["key"] for file in recorded}]
+    unrecorded = [key for key in FILE_KEYS if key not in {file["key"] for file in recorded}]
     return rows + [[key, keys[key]] for key in unrecorded if privacy.is_path(key, keys.get(key))]
 
 
